@@ -1,0 +1,73 @@
+#include "rkbs/fit/loss.hpp"
+
+#include <limits>
+#include <map>
+#include <stdexcept>
+
+#include "rkbs/fit/label_losses.hpp"
+#include "rkbs/fit/residual_losses.hpp"
+#include "rkbs/search/random.hpp"
+
+namespace rkbs {
+namespace {
+
+class FunctionLoss final : public Loss {
+ public:
+  explicit FunctionLoss(std::function<double(const Matrix&, Matrix&)> function)
+      : function_(std::move(function)) {}
+
+  double surrogate(const Matrix& Z, Matrix& C) const override { return function_(Z, C); }
+
+  // The diagonal, from differences along random signs: exact for a sum over entries.
+  Hessian hessian(const Matrix& Z, double damping) const override {
+    constexpr int kProbes = 4;
+    Matrix C, moved, diagonal = Matrix::Zero(Z.rows(), Z.cols());
+    const double value = function_(Z, C), pull = C.cwiseAbs().sum();
+    // The distance at which the tangent reaches zero sets the scale of the predictions.
+    const double distance = value > 0 && pull > 0 ? value / pull : 1;
+    const double step = 1e-4 * distance + 1e-10 * Z.cwiseAbs().maxCoeff();
+    Random random(0, 0);
+    for (int probe = 0; probe < kProbes; ++probe) {
+      const Matrix signs =
+          Matrix::NullaryExpr(Z.rows(), Z.cols(), [&] { return random.chance(0.5) ? 1.0 : -1.0; });
+      function_(Z + step * signs, moved);
+      diagonal += (C - moved).cwiseAbs() / (kProbes * step);
+    }
+    return {diagonal.cwiseMax(0.1 * damping * pull / (distance * Z.size()))};
+  }
+
+  double dual_value(const Matrix&) const override {
+    throw std::logic_error("a loss given as a function has no known conjugate");
+  }
+
+ private:
+  std::function<double(const Matrix&, Matrix&)> function_;
+};
+
+}  // namespace
+
+std::unique_ptr<Loss> loss_named(const std::string& name, Matrix Y, Vector weights,
+                                 double parameter) {
+  constexpr double kAny = std::numeric_limits<double>::infinity();
+  const auto box = [&](double stiffness, double low, double high) {
+    return std::make_unique<BoxLoss>(Y, weights, stiffness, low, high);
+  };
+  const std::map<std::string, std::function<std::unique_ptr<Loss>()>> table = {
+      {"equality", [&] { return box(0, -kAny, kAny); }},
+      {"squared", [&] { return box(1, -kAny, kAny); }},
+      {"huber", [&] { return box(1, -parameter, parameter); }},
+      {"absolute", [&] { return box(0, -1, 1); }},
+      {"quantile", [&] { return box(0, parameter - 1, parameter); }},
+      {"euclidean", [&] { return std::make_unique<EuclideanLoss>(Y, weights); }},
+      {"maximum", [&] { return std::make_unique<MaximumLoss>(Y); }},
+      {"logistic", [&] { return std::make_unique<LogisticLoss>(Y, weights); }},
+      {"softmax", [&] { return std::make_unique<SoftmaxLoss>(Y, weights); }},
+  };
+  return table.at(name)();
+}
+
+std::unique_ptr<Loss> loss_from(std::function<double(const Matrix&, Matrix&)> function) {
+  return std::make_unique<FunctionLoss>(std::move(function));
+}
+
+}  // namespace rkbs

@@ -1,0 +1,14 @@
+// The convex problem over fixed atoms.
+#pragma once
+
+#include "rkbs/fit/problem.hpp"
+#include "rkbs/parallel.hpp"
+
+namespace rkbs {
+
+// Minimises over the coefficients and the intercept, by at most `steps` projected Newton steps,
+// until g is within `tolerance` of lam on the atoms in use and at most that far above it on the
+// others. Atoms that are not needed end at exactly zero.
+void refit(const Problem& problem, Atoms& atoms, int steps, double tolerance, Control& control);
+
+}  // namespace rkbs

@@ -1,0 +1,72 @@
+#include "rkbs/network/expansion.hpp"
+
+#include "rkbs/network/packs.hpp"
+
+namespace rkbs {
+namespace {
+
+constexpr Index kFewRows = 4;  // up to here, padding to a whole tile costs more than it gains
+
+}  // namespace
+
+Expansion::Expansion(Space space, const MatrixView& thetas, const Vector& coefficients,
+                     RowVector intercept)
+    : space_(std::move(space)), intercept_(std::move(intercept)) {
+  Matrix folded = thetas;
+  for (Index i = 0; i < folded.rows(); ++i) {
+    const double factor = coefficients[i] * space_.weight->value(folded.row(i).squaredNorm());
+    folded.row(i).tail(space_.layers.back().size()) *= factor;
+    if (factor == 0) folded.row(i).setZero();
+  }
+  packs_ = pack_atoms<double>(space_, folded);
+}
+
+Matrix Expansion::operator()(const MatrixView& X, Control& control) const {
+  return X.rows() <= kFewRows ? values<1>(X, control) : values<16>(X, control);
+}
+
+Matrix Expansion::jacobian(const MatrixView& X, Control& control) const {
+  return X.rows() <= kFewRows ? derivatives<1>(X, control) : derivatives<16>(X, control);
+}
+
+template <int Tile>
+Matrix Expansion::values(const MatrixView& X, Control& control) const {
+  Matrix Z(X.rows(), space_.outputs());
+  const typename Pass<double, Lanes::kAtoms, Tile>::Tiles x(X);
+  sum_packs<double, Tile>(space_, x, packs_, 1, Z, control);
+  Z.rowwise() += intercept_;
+  return Z;
+}
+
+template <int Tile>
+Matrix Expansion::derivatives(const MatrixView& X, Control& control) const {
+  using TilePass = Pass<double, Lanes::kAtoms, Tile>;
+  const Index s = space_.inputs(), t = space_.outputs();
+  const typename TilePass::Tiles x(X);
+  Matrix result(X.rows(), t * s);
+  const Index grain = grain_for(Tile * t * packs_.size(), 1 << 15);
+  control.for_ranges(x.count(), grain, [&](Index begin, Index end) {
+    TilePass pass(space_);
+    std::vector<Pack<double>> sums(s * Tile);
+    std::vector<double> selector(t * Tile);
+    for (Index tile = begin; tile < end; ++tile) {
+      for (Index k = 0; k < t; ++k) {
+        std::ranges::fill(sums, Pack<double>{});
+        std::ranges::fill(selector, 0.0);
+        std::fill_n(&selector[k * Tile], Tile, 1.0);
+        for (std::size_t at = 0; at < packs_.size(); at += space_.parameters()) {
+          pass.template forward<true>(&packs_[at], x[tile]);
+          pass.input_gradient(&packs_[at], selector.data(), sums.data());
+        }
+        for (Index r = 0; r < std::min<Index>(Tile, X.rows() - tile * Tile); ++r) {
+          for (Index i = 0; i < s; ++i) {
+            result(tile * Tile + r, k * s + i) = sum_lanes(sums[i * Tile + r]);
+          }
+        }
+      }
+    }
+  });
+  return result;
+}
+
+}  // namespace rkbs

@@ -1,0 +1,30 @@
+// A function of the space: intercept + sum over i of coefficients[i] K(x, thetas[i]).
+#pragma once
+
+#include "rkbs/network/space.hpp"
+#include "rkbs/parallel.hpp"
+
+namespace rkbs {
+
+class Expansion {
+ public:
+  Expansion(Space space, const MatrixView& thetas, const Vector& coefficients, RowVector intercept);
+
+  // (m, t)
+  Matrix operator()(const MatrixView& X, Control& control) const;
+
+  // The derivative of output k in input i at row j is entry (j, k * s + i).
+  Matrix jacobian(const MatrixView& X, Control& control) const;
+
+ private:
+  template <int Tile>
+  Matrix values(const MatrixView& X, Control& control) const;
+  template <int Tile>
+  Matrix derivatives(const MatrixView& X, Control& control) const;
+
+  Space space_;
+  std::vector<Pack<double>> packs_;  // with coefficient and rho folded into the output layer
+  RowVector intercept_;
+};
+
+}  // namespace rkbs

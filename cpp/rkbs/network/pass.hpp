@@ -1,0 +1,199 @@
+// Forward and backward passes of the network over one tile of data.
+#pragma once
+
+#include <cstring>
+#include <vector>
+
+#include "rkbs/network/product.hpp"
+#include "rkbs/network/space.hpp"
+#include "rkbs/types.hpp"
+
+namespace rkbs {
+
+// What the lanes of a pack run over. Lanes over rows suit one theta at a time. Lanes over atoms
+// need no sums across lanes, and read the data once for a whole pack of atoms.
+enum class Lanes { kRows, kAtoms };
+
+template <class Real, Lanes Over, int Tile = Over == Lanes::kRows ? 8 : 16>
+class Pass {
+ public:
+  using V = Pack<Real>;
+  using Parameter = std::conditional_t<Over == Lanes::kAtoms, V, Real>;
+  using Datum = std::conditional_t<Over == Lanes::kAtoms, Real, V>;
+  static constexpr int kTile = Tile;
+  static constexpr int kRows = Over == Lanes::kAtoms ? Tile : Tile * kLanes<Real>;
+
+  // A table cut into tiles of kRows rows, each stored by column and followed by a column of ones.
+  // The last tile is padded with zeros.
+  class Tiles {
+   public:
+    explicit Tiles(const MatrixView& table, double factor = 1)
+        : count_(ceil_div(table.rows(), kRows)),
+          columns_(table.cols() + 1),
+          data_(count_ * columns_ * Tile) {
+      assign(table, factor);
+    }
+
+    void assign(const MatrixView& table, double factor) {
+      Real* data = reinterpret_cast<Real*>(data_.data());
+      for (Index j = 0; j < table.rows(); ++j) {
+        Real* row = data + j / kRows * columns_ * kRows + j % kRows;
+        for (Index i = 0; i < table.cols(); ++i) row[i * kRows] = Real(factor * table(j, i));
+        row[table.cols() * kRows] = 1;
+      }
+    }
+
+    Index count() const { return count_; }
+    const Datum* operator[](Index tile) const { return &data_[tile * columns_ * Tile]; }
+
+   private:
+    Index count_, columns_;
+    std::vector<Datum> data_;
+  };
+
+  explicit Pass(const Space& space)
+      : space_(space), values_(space.units() * Tile, splat<V>(1)), slopes_(values_.size()) {
+    const auto* rectifier = std::get_if<Rectifier>(&space.activation);
+    plain_relu_ = rectifier && rectifier->leak == 0 && rectifier->rounding == 0;
+  }
+
+  // Evaluates the hidden layers. Slopes are needed by pull_back and input_gradient.
+  template <bool Slopes>
+  void forward(const Parameter* theta, const Datum* x) {
+    for (int l = 0; l + 1 < space_.depth(); ++l) {
+      const Layer& layer = space_.layers[l];
+      V* out = values(l);
+      with_input(l, x, [&](const auto* in) {
+        if (plain_relu_) {
+          affine(layer, theta, in,
+                 [out](long o, long r, V z) { out[o * Tile + r] = positive_part(z); });
+        } else {
+          affine(layer, theta, in, [out](long o, long r, V z) { out[o * Tile + r] = z; });
+          activate<Slopes>(layer);
+        }
+      });
+    }
+  }
+
+  // After forward: calls finish(output, column of the tile, value).
+  template <class Finish>
+  void output(const Parameter* theta, const Datum* x, Finish finish) {
+    with_input(space_.depth() - 1, x,
+               [&](const auto* in) { affine(space_.layers.back(), theta, in, finish); });
+  }
+
+  // After forward: adds the gradient of <c, N> in the output layer, which is c^T H.
+  void correlate(const Datum* x, const Datum* c, V* gradient) {
+    accumulate(space_.depth() - 1, x, c, gradient);
+  }
+
+  // After forward: adds the gradient of <c, N> in every layer.
+  void pull_back(const Parameter* theta, const Datum* x, const Datum* c, V* gradient) {
+    correlate(x, c, gradient);
+    for (int l = space_.depth() - 2; l >= 0; --l) {
+      propagate(l, theta, c);
+      accumulate(l, x, values(l), gradient);
+    }
+  }
+
+  // After forward: adds the gradient of <c, N> in x to a tile of `gradient`.
+  void input_gradient(const Parameter* theta, const Datum* c, V* gradient) {
+    for (int l = space_.depth() - 2; l >= 0; --l) propagate(l, theta, c);
+    with_cotangent(0, c, [&](const auto* delta) {
+      transposed(space_.layers[0], theta, delta,
+                 [gradient](long i, long r, V sum) { gradient[i * Tile + r] += sum; });
+    });
+  }
+
+ private:
+  V* values(int l) { return values_.data() + space_.layers[l].first_unit * Tile; }
+
+  template <class Use>
+  void with_input(int l, const Datum* x, Use use) {
+    l == 0 ? use(x) : use(static_cast<const V*>(values(l - 1)));
+  }
+
+  template <class Use>
+  void with_cotangent(int l, const Datum* c, Use use) {
+    l + 1 == space_.depth() ? use(c) : use(static_cast<const V*>(values(l)));
+  }
+
+  template <class In, class Finish>
+  static void affine(const Layer& layer, const Parameter* theta, const In* in, Finish finish) {
+    const Parameter* w = theta + layer.offset;
+    const long stride = layer.stride();
+    multiply_across_tile<V, Tile>(
+        layer.out, layer.in,
+        Product{[=](long o, long i) { return w[o * stride + i]; },
+                [=](long i, long r) { return in[i * Tile + r]; },
+                [=](long o, long) { return w[o * stride + stride - 1]; }, finish});
+  }
+
+  template <class Delta, class Finish>
+  static void transposed(const Layer& layer, const Parameter* theta, const Delta* delta,
+                         Finish finish) {
+    const Parameter* w = theta + layer.offset;
+    const long stride = layer.stride();
+    multiply_across_tile<V, Tile>(layer.in, layer.out,
+                                  Product{[=](long i, long o) { return w[o * stride + i]; },
+                                          [=](long o, long r) { return delta[o * Tile + r]; },
+                                          [](long, long) { return V{}; }, finish});
+  }
+
+  template <bool Slopes>
+  void activate(const Layer& layer) {
+    V* value = values_.data() + layer.first_unit * Tile;
+    V* slope = slopes_.data() + layer.first_unit * Tile;
+    std::visit(
+        [=, count = layer.out * Tile](const auto sigma) __attribute__((flatten)) {
+#pragma GCC unroll 2
+          for (int i = 0; i < count; ++i) {
+            const auto result = sigma(value[i]);
+            value[i] = result.value;
+            if constexpr (Slopes) slope[i] = result.slope;
+          }
+        },
+        space_.activation);
+  }
+
+  // Replaces the values of hidden layer l by the derivatives of <c, N> in its pre-activations.
+  void propagate(int l, const Parameter* theta, const Datum* c) {
+    V* value = values(l);
+    const V* slope = slopes_.data() + space_.layers[l].first_unit * Tile;
+    const Layer& next = space_.layers[l + 1];
+    with_cotangent(l + 1, c, [&](const auto* delta) {
+      if (plain_relu_) {
+        transposed(next, theta, delta, [value](long i, long r, V sum) {
+          value[i * Tile + r] = value[i * Tile + r] > 0 ? sum : V{};
+        });
+      } else {
+        transposed(next, theta, delta, [value, slope](long i, long r, V sum) {
+          value[i * Tile + r] = slope[i * Tile + r] * sum;
+        });
+      }
+    });
+  }
+
+  template <class Delta>
+  void accumulate(int l, const Datum* x, const Delta* delta, V* gradient) {
+    const Layer& layer = space_.layers[l];
+    V* sums = gradient + layer.offset;
+    const long stride = layer.stride();
+    with_input(l, x, [&](const auto* in) {
+      multiply_over_tile<V, Tile>(
+          layer.out, stride,
+          Product{[=](long o, long r) { return delta[o * Tile + r]; },
+                  [=](long r, long i) { return in[i * Tile + r]; },
+                  [=](long o, long i) { return sums[o * stride + i]; },
+                  [=](long o, long i, V sum) { sums[o * stride + i] = sum; }});
+    });
+  }
+
+  const Space& space_;
+  bool plain_relu_;  // cheap enough to apply while the sums are still in registers
+  std::vector<V> values_, slopes_;
+};
+
+using RowPass = Pass<double, Lanes::kRows>;
+
+}  // namespace rkbs

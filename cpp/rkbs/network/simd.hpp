@@ -1,0 +1,83 @@
+// A Pack is one vector register of the instruction level being compiled.
+#pragma once
+
+#include <cstring>
+#include <type_traits>
+
+namespace rkbs {
+
+#if defined(__AVX512F__)
+inline constexpr int kPackBytes = 64, kRegisters = 32;
+#elif defined(__AVX2__)
+inline constexpr int kPackBytes = 32, kRegisters = 16;
+#else
+inline constexpr int kPackBytes = 16, kRegisters = 16;
+#endif
+
+template <class Real, int Bytes = kPackBytes>
+struct PackOf {
+  typedef Real type __attribute__((vector_size(Bytes)));
+};
+template <class Real>
+using Pack = typename PackOf<Real>::type;
+
+template <class Real>
+inline constexpr int kLanes = kPackBytes / sizeof(Real);
+
+template <class V>
+using ScalarOf = std::remove_cvref_t<decltype(V{}[0])>;
+
+// The result of comparing packs: all bits set in the lanes where the comparison holds.
+template <class V>
+using MaskOf = decltype(V{} < V{});
+
+// A scalar in every lane; a pack stays as it is.
+template <class V, class T>
+[[gnu::always_inline]] inline V splat(T value) {
+  if constexpr (std::is_arithmetic_v<T>) {
+    return static_cast<ScalarOf<V>>(value) - V{};
+  } else {
+    return value;
+  }
+}
+
+template <class V>
+[[gnu::always_inline]] inline V clamp_lanes(V z, double low, double high) {
+  const V floor = splat<V>(low), ceiling = splat<V>(high);
+  z = z > floor ? z : floor;
+  return z < ceiling ? z : ceiling;
+}
+
+template <class V>
+[[gnu::always_inline]] inline V positive_part(V z) {
+  return z > V{} ? z : V{};
+}
+
+template <class V>
+[[gnu::always_inline]] inline ScalarOf<V> sum_lanes(V v) {
+  if constexpr (sizeof(V) == 2 * sizeof(ScalarOf<V>)) {
+    return v[0] + v[1];
+  } else {
+    using Half = typename PackOf<ScalarOf<V>, sizeof(V) / 2>::type;
+    Half halves[2];
+    std::memcpy(halves, &v, sizeof v);
+    return sum_lanes(halves[0] + halves[1]);
+  }
+}
+
+template <class Mask>
+inline bool any_lane(Mask mask) {
+  return sum_lanes(mask) != 0;
+}
+
+template <class V>
+inline V dot(const V* a, const V* b, int size) {
+  V even{}, odd{};
+  for (int i = 0; i + 1 < size; i += 2) {
+    even += a[i] * b[i];
+    odd += a[i + 1] * b[i + 1];
+  }
+  return size % 2 ? even + odd + a[size - 1] * b[size - 1] : even + odd;
+}
+
+}  // namespace rkbs

@@ -1,0 +1,49 @@
+// The shape of an atom, its activation and its weight.
+#pragma once
+
+#include <memory>
+#include <vector>
+
+#include "rkbs/network/activation.hpp"
+#include "rkbs/network/weight.hpp"
+
+namespace rkbs {
+
+// Callers order a layer's parameters as W (row-major), then b. Inside the library the same range
+// of theta holds the rows of [W b], so that a bias is the weight of a constant input.
+struct Layer {
+  int in, out;
+  int offset;      // of its parameters in theta
+  int first_unit;  // of its outputs among all hidden units, counting each layer's constant
+
+  int stride() const { return in + 1; }
+  int size() const { return out * stride(); }
+  int row(int unit) const { return offset + unit * stride(); }
+};
+
+struct Space {
+  // Throws std::invalid_argument if the weight falls too slowly for condition (17).
+  Space(int inputs, const std::vector<int>& widths, int outputs, Activation activation,
+        std::shared_ptr<const Weight> weight);
+
+  int inputs() const { return layers.front().in; }
+  int outputs() const { return layers.back().out; }
+  int depth() const { return static_cast<int>(layers.size()); }
+  int parameters() const { return static_cast<int>(slots.size()); }
+  int units() const { return layers.back().first_unit; }
+  bool rectified() const { return std::holds_alternative<Rectifier>(activation); }
+
+  // This space with the rectifier's kink rounded; any other activation stays as it is.
+  Space rounded(double rounding) const;
+
+  // Copies a theta to the inner order and returns |theta|^2.
+  double to_inner(const double* theta, double* inner) const;
+  void to_outer(const double* inner, double* theta) const;
+
+  std::vector<Layer> layers;
+  std::vector<int> slots;  // parameter p of the caller is slots[p] of the inner order
+  Activation activation;
+  std::shared_ptr<const Weight> weight;
+};
+
+}  // namespace rkbs

@@ -1,0 +1,59 @@
+// Radial weights rho, as functions of n = |theta|^2.
+#pragma once
+
+#include <cmath>
+#include <limits>
+
+namespace rkbs {
+
+// Proofs rely on two properties: log_profile is convex and decreasing in n, and it falls ever
+// faster against log n.
+class Weight {
+ public:
+  virtual ~Weight() = default;
+
+  virtual double log_value(double n) const = 0;
+  virtual double log_slope(double n) const = 0;
+
+  // The squared norm v^2 of the output layer that maximises v * rho(n + v^2).
+  virtual double best_output(double n) const = 0;
+
+  // rho falls like |theta| to the minus this power.
+  virtual double decay() const = 0;
+
+  double value(double n) const { return std::exp(log_value(n)); }
+
+  // The logarithm of that maximum: the weight that is left for the hidden layers.
+  double log_profile(double n) const {
+    const double output = best_output(n);
+    return 0.5 * std::log(output) + log_value(n + output);
+  }
+};
+
+// exp(-n / scale^2)
+class Gaussian final : public Weight {
+ public:
+  explicit Gaussian(double scale) : square_(scale * scale) {}
+  double log_value(double n) const override { return -n / square_; }
+  double log_slope(double) const override { return -1 / square_; }
+  double best_output(double) const override { return square_ / 2; }
+  double decay() const override { return std::numeric_limits<double>::infinity(); }
+
+ private:
+  double square_;
+};
+
+// (1 + n / scale^2)^-power
+class Polynomial final : public Weight {
+ public:
+  Polynomial(double power, double scale) : power_(power), square_(scale * scale) {}
+  double log_value(double n) const override { return -power_ * std::log1p(n / square_); }
+  double log_slope(double n) const override { return -power_ / (square_ + n); }
+  double best_output(double n) const override { return (square_ + n) / (2 * power_ - 1); }
+  double decay() const override { return 2 * power_; }
+
+ private:
+  double power_, square_;
+};
+
+}  // namespace rkbs

@@ -1,0 +1,182 @@
+#include "rkbs/proof/affine.hpp"
+
+#include <limits>
+
+namespace rkbs {
+namespace {
+
+// Allowed for the rounding of one unit, relative to its size: hundreds of times the unit roundoff,
+// where an activation is computed to a few.
+constexpr double kRounding = 1e-13;
+constexpr double kInfinity = std::numeric_limits<double>::infinity();
+
+// centre + <linear, e> + remainder * e', for some e and e' with entries in [-1, 1].
+struct Form {
+  Point linear = Point::Zero();
+  double centre = 0, remainder = 0;
+
+  double radius() const { return linear.cwiseAbs().sum() + remainder; }
+};
+
+// sigma(z) is within `error` of value + slope * (z - centre) on the range of z.
+struct Line {
+  double value, slope, error;
+};
+
+Line relax(const Rectifier& sigma, double centre, double radius) {
+  if (centre >= radius) return {centre, 1, 0};
+  if (centre <= -radius) return {sigma.leak * centre, sigma.leak, 0};
+  const double share = 0.5 + 0.5 * centre / radius;
+  const double slope = sigma.leak + (1 - sigma.leak) * share;
+  const double half = (1 - sigma.leak) * share * (radius - centre) / 2;
+  return {slope * centre + half, slope, half};
+}
+
+// The tangent, or on a wide range a constant.
+template <class Smooth>
+Line relax(const Smooth& sigma, double centre, double radius) {
+  using V = PackOf<double, 16>::type;
+  const double bend = Smooth::kCurvature * radius * radius / 2;
+  if (radius > 0.5) {
+    const V ends = sigma(V{centre - radius, centre + radius}).value;
+    const double half = (ends[1] - ends[0]) / 2 + Smooth::kDip;
+    if (half < bend) return {(ends[0] + ends[1]) / 2, 0, half};
+  }
+  const auto tangent = sigma(splat<V>(centre));
+  return {tangent.value[0], tangent.slope[0], bend};
+}
+
+template <class Sigma>
+void apply_layer(const Sigma& sigma, const Layer& layer, const Box& box, const Form* in,
+                 Form* out) {
+  for (int o = 0; o < layer.out; ++o) {
+    Form z;
+    double size = 1;
+    for (int i = 0, p = layer.row(o); i <= layer.in; ++i, ++p) {
+      const double w = box.centre[p], r = box.radius[p], spread = in[i].radius();
+      z.centre += w * in[i].centre;
+      z.linear += w * in[i].linear + Point::Unit(p) * (r * in[i].centre);
+      z.remainder += std::abs(w) * in[i].remainder + r * spread;
+      size += (std::abs(w) + r) * (std::abs(in[i].centre) + spread);
+    }
+    const Line line = relax(sigma, z.centre, z.radius());
+    out[o] = {line.slope * z.linear, line.value,
+              std::abs(line.slope) * z.remainder + line.error + kRounding * size};
+  }
+  out[layer.out] = {Point::Zero(), 1, 0};
+}
+
+}  // namespace
+
+AffineBoxes::AffineBoxes(const Space& space, const Matrix& X, const Matrix& C, double level,
+                         double alarm)
+    : space_(space), X_(X), C_(C), level_(level), alarm_(alarm), sensitivity_(Point::Ones()) {
+  const Layer& first = space.layers[0];
+  for (int o = 0; o < first.out; ++o) {
+    for (int i = 0; i < first.in; ++i) {
+      sensitivity_[first.row(o) + i] = std::max(0.3, X.col(i).norm() / std::sqrt(X.rows()));
+    }
+  }
+}
+
+double AffineBoxes::tail_bound(double norm) const {
+  const Weight& weight = *space_.weight;
+  const bool bounded = is_bounded(space_.activation);
+  const double n = norm * norm;
+  // The bound below is a polynomial in the norm times the profile: it falls from here on only if
+  // the profile falls faster than that polynomial's leading term grows.
+  const int degree = bounded ? 0 : space_.depth() - 1;
+  if (-2 * n * weight.log_slope(n + weight.best_output(n)) < degree) return kInfinity;
+  Eigen::ArrayXd size = X_.rowwise().norm();
+  for (int l = 0; l + 1 < space_.depth(); ++l) {
+    size = std::sqrt(space_.layers[l].out) + (bounded ? 0 : norm) * (size + 1);
+  }
+  return 1.001 * C_.rowwise().norm().dot((size + 1).matrix()) * std::exp(weight.log_profile(n));
+}
+
+std::deque<AffineBoxes::Cell> AffineBoxes::roots() const {
+  double norm = 0x1p-20;
+  while (tail_bound(norm) > level_) {
+    if ((norm *= 2) > 0x1p100)
+      throw std::invalid_argument("the weight falls too slowly for a proof");
+  }
+  Box box;
+  box.radius.head(space_.layers.back().offset).setConstant(norm);
+  return {{box}};
+}
+
+AffineBoxes::Enclosure AffineBoxes::enclose(const Box& box) const {
+  const Layer& last = space_.layers.back();
+  std::vector<Form> sums(last.size());
+  double magnitude = 0;
+  std::visit(
+      [&](const auto& sigma) {
+        Form buffers[2][kBoxDimensions + 1];
+        for (Index j = 0; j < X_.rows(); ++j) {
+          Form *in = buffers[0], *out = buffers[1];
+          for (Index i = 0; i <= X_.cols(); ++i)
+            in[i] = {Point::Zero(), i < X_.cols() ? X_(j, i) : 1, 0};
+          for (int l = 0; l + 1 < space_.depth(); ++l, std::swap(in, out)) {
+            apply_layer(sigma, space_.layers[l], box, in, out);
+          }
+          for (int k = 0; k < last.out; ++k) {
+            for (int i = 0; i <= last.in; ++i) {
+              Form& sum = sums[k * last.stride() + i];
+              sum.centre += C_(j, k) * in[i].centre;
+              sum.linear += C_(j, k) * in[i].linear;
+              sum.remainder += std::abs(C_(j, k)) * in[i].remainder;
+              magnitude += std::abs(C_(j, k)) * (std::abs(in[i].centre) + in[i].radius());
+            }
+          }
+        }
+      },
+      space_.activation);
+
+  // |C^T H| <= height + <tilt, e>, as the square root lies below its tangent.
+  double square = 0, swing = 0, remainder = 0, crude = 0;
+  Point tilt = Point::Zero();
+  for (const Form& sum : sums) {
+    square += sum.centre * sum.centre;
+    swing += std::pow(sum.linear.cwiseAbs().sum(), 2);
+    remainder += sum.remainder * sum.remainder;
+    crude += std::pow(std::abs(sum.centre) + sum.radius(), 2);
+    tilt += sum.centre * sum.linear;
+  }
+  const double rounding = std::numeric_limits<double>::epsilon() * (X_.rows() + 100) * magnitude;
+  const double root = std::sqrt(square + swing) + 1e-150;
+  const double height = root + std::sqrt(remainder) + rounding;
+  tilt /= root * height;  // and the logarithm lies below its tangent too
+
+  // The profile's logarithm is convex in n = |phi|^2, so it lies below its chord. What remains is
+  // a sum of concave parabolas, one in each coordinate.
+  const Weight& weight = *space_.weight;
+  const double least = (box.centre.cwiseAbs() - box.radius).cwiseMax(0).squaredNorm();
+  const double most = (box.centre.cwiseAbs() + box.radius).squaredNorm();
+  const double top = weight.log_profile(least);
+  const double fall =
+      most > least ? std::max(0.0, top - weight.log_profile(most)) / (most - least) : 0;
+  double exponent = top + fall * least;
+  for (int p = 0; p < last.offset; ++p) {
+    const double c = box.centre[p], r = box.radius[p];
+    const double rise = tilt[p] - 2 * fall * c * r, bend = 2 * fall * r * r;
+    const double e = std::abs(rise) < bend ? rise / bend : std::copysign(1.0, rise);
+    exponent += tilt[p] * e - fall * (c + r * e) * (c + r * e);
+  }
+  const double slack = kRounding * (10 + std::abs(top) + fall * most);
+  return {std::min(height * std::exp(exponent + slack),
+                   (std::sqrt(crude) + rounding) * std::exp(top + slack)),
+          std::sqrt(square) * std::exp(weight.log_profile(box.centre.squaredNorm()))};
+}
+
+Finding AffineBoxes::examine(const Cell& cell) const {
+  const Enclosure enclosure = enclose(cell.box);
+  if (enclosure.bound <= level_) return {Finding::kBelowLevel};
+  if (enclosure.estimate > alarm_ && enclose({cell.box.centre}).estimate > alarm_) {
+    return {Finding::kAboveAlarm};
+  }
+  Finding finding{Finding::kOpen};
+  cell.box.radius.cwiseProduct(sensitivity_).maxCoeff(&finding.axis);
+  return finding;
+}
+
+}  // namespace rkbs

@@ -1,0 +1,45 @@
+// Any network: bounds on g over a box of hidden parameters, by affine arithmetic.
+//
+// The output layer has a closed form, so g is at most |C^T H(phi)| times the weight's profile.
+// Each unit's value is enclosed as an affine function of phi plus a remainder. Affine parts cancel
+// between rows as the values themselves do, so the error is of second order in the box.
+#pragma once
+
+#include "rkbs/network/space.hpp"
+#include "rkbs/proof/branch.hpp"
+
+namespace rkbs {
+
+class AffineBoxes {
+ public:
+  struct Cell {
+    Box box;  // of the hidden parameters, in the inner order
+  };
+
+  AffineBoxes(const Space& space, const Matrix& X, const Matrix& C, double level, double alarm);
+
+  std::deque<Cell> roots() const;
+  Finding examine(const Cell& cell) const;
+  void halve(const Cell& whole, int axis, int side, Cell& half) const {
+    half.box = whole.box.half(axis, side);
+  }
+
+  // At least |g| anywhere on the box, whatever the output layer.
+  double bound(const Box& box) const { return enclose(box).bound; }
+
+ private:
+  struct Enclosure {
+    double bound, estimate;  // the estimate is of g at the centre
+  };
+  Enclosure enclose(const Box& box) const;
+
+  // At least |g| wherever the hidden parameters have this norm or more.
+  double tail_bound(double norm) const;
+
+  const Space& space_;
+  const Matrix &X_, &C_;
+  double level_, alarm_;
+  Point sensitivity_;
+};
+
+}  // namespace rkbs

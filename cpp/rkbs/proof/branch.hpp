@@ -1,0 +1,108 @@
+// Branch and bound over boxes, for any geometry that can bound g on one.
+//
+// A geometry supplies a type Cell with a member `box`, and:
+//   roots()             cells that cover everything that matters
+//   examine(cell)       a Finding; it may narrow the cell's own state, which its halves inherit
+//   halve(cell, axis, side, half)   makes `half` the lower (-1) or upper (+1) half of the cell
+#pragma once
+
+#include <deque>
+#include <vector>
+
+#include "rkbs/parallel.hpp"
+
+namespace rkbs {
+
+inline constexpr int kBoxDimensions = 8;
+using Point = Eigen::Matrix<double, kBoxDimensions, 1>;
+
+// Centres and radii are dyadic, so that halving is exact and halves cover their parent.
+struct Box {
+  Point centre = Point::Zero(), radius = Point::Zero();
+
+  Box half(int axis, int side) const {
+    Box result = *this;
+    result.radius[axis] /= 2;
+    result.centre[axis] += side * result.radius[axis];
+    return result;
+  }
+};
+
+struct Finding {
+  enum Kind { kBelowLevel, kAboveAlarm, kOpen } kind;
+  int axis = 0;  // along which to halve an open cell
+};
+
+struct Exploration {
+  bool complete = true;       // every cell is below the level
+  std::vector<Point> alarms;  // centres at which g is above the alarm
+  Index cells = 0;
+};
+
+// Depth first from one cell, up to the first alarm.
+template <class Geometry>
+Exploration explore_cell(const Geometry& geometry, const typename Geometry::Cell& root,
+                         Index budget, Control& control) {
+  struct Frame {
+    typename Geometry::Cell cell;
+    int axis = 0, halves_done = 0;
+  };
+  std::deque<Frame> path{{root}};
+  Exploration result;
+  for (Index depth = 0; depth >= 0;) {
+    Frame& frame = path[depth];
+    if (frame.halves_done == 0) {
+      const Finding finding = geometry.examine(frame.cell);
+      const Box& box = frame.cell.box;
+      ++result.cells;
+      if (finding.kind == Finding::kAboveAlarm) return {false, {box.centre}, result.cells};
+      const bool tiny = finding.kind == Finding::kOpen &&
+                        box.radius[finding.axis] < 0x1p-44 * box.centre.cwiseAbs().maxCoeff();
+      if (tiny || result.cells > budget || (result.cells % 64 == 1 && control.expired())) {
+        return {false, {}, result.cells};
+      }
+      frame.axis = finding.axis;
+      if (finding.kind == Finding::kBelowLevel) frame.halves_done = 2;
+    }
+    if (frame.halves_done == 2) {
+      --depth;
+      continue;
+    }
+    if (++depth == std::ssize(path)) path.emplace_back();
+    geometry.halve(frame.cell, frame.axis, 2 * frame.halves_done++ - 1, path[depth].cell);
+    path[depth].halves_done = 0;
+  }
+  return result;
+}
+
+// Halves breadth first until there are enough cells to share out, and explores each with at most
+// `budget` cells of its own. The shares do not depend on the number of threads.
+template <class Geometry>
+Exploration explore(const Geometry& geometry, Index shares, Index budget, Control& control) {
+  std::deque<typename Geometry::Cell> open = geometry.roots();
+  Exploration total;
+  for (; !open.empty() && std::ssize(open) < shares && total.cells < 4 * shares; ++total.cells) {
+    if (control.expired()) return {false, {}, total.cells};
+    auto cell = std::move(open.front());
+    open.pop_front();
+    const Finding finding = geometry.examine(cell);
+    if (finding.kind == Finding::kBelowLevel) continue;
+    if (finding.kind == Finding::kAboveAlarm) {
+      total.complete = false;
+      total.alarms.push_back(cell.box.centre);
+      continue;
+    }
+    for (int side : {-1, 1}) geometry.halve(cell, finding.axis, side, open.emplace_back());
+  }
+  std::vector<Exploration> parts(open.size());
+  control.for_each(std::ssize(open),
+                   [&](Index i) { parts[i] = explore_cell(geometry, open[i], budget, control); });
+  for (const Exploration& part : parts) {
+    total.complete &= part.complete;
+    total.alarms.insert(total.alarms.end(), part.alarms.begin(), part.alarms.end());
+    total.cells += part.cells;
+  }
+  return total;
+}
+
+}  // namespace rkbs

@@ -1,0 +1,113 @@
+#include "rkbs/proof/proof.hpp"
+
+#include "rkbs/proof/affine.hpp"
+#include "rkbs/proof/sphere.hpp"
+
+namespace rkbs {
+namespace {
+
+constexpr double kEpsilon = std::numeric_limits<double>::epsilon();
+
+bool on_sphere(const Space& space) { return space.depth() == 2 && space.rectified(); }
+
+Matrix with_ones(const Matrix& X) {
+  Matrix U(X.rows(), X.cols() + 1);
+  U << X, Vector::Ones(X.rows());
+  return U;
+}
+
+// At least |C^T H|, whatever the rounding.
+double pairing_bound(const Matrix& H, const Matrix& C) {
+  const Matrix magnitude = H.cwiseAbs().transpose() * C.cwiseAbs();
+  return (H.transpose() * C).norm() + kEpsilon * (H.rows() + 100) * magnitude.norm();
+}
+
+// The largest x >= 0 for which `holds`, which must change once from true to false.
+template <class Predicate>
+double last_true(Predicate holds) {
+  double low = 1e-150, high = 1e150;
+  if (!holds(low)) return 0;
+  for (int i = 0; i < 70; ++i) {
+    const double middle = std::sqrt(low) * std::sqrt(high);
+    (holds(middle) ? low : high) = middle;
+  }
+  return low;
+}
+
+// For one hidden rectifier layer, sup |g| is the largest value over n of sqrt(n A^2 + B^2) times
+// the profile at n, where A is the largest ratio on the sphere and B = |C^T 1|.
+class Radial {
+ public:
+  Radial(const Weight& weight, const Matrix& C)
+      : weight_(weight), B_(pairing_bound(Vector::Ones(C.rows()), C)) {}
+
+  double peak(double A) const {
+    const double n = last_true([&](double at) {
+      return 0.5 / (at + (B_ / A) * (B_ / A)) + weight_.log_slope(at + weight_.best_output(at)) > 0;
+    });
+    return std::hypot(std::sqrt(n) * A, B_) * std::exp(weight_.log_profile(n)) * (1 + 1e-13);
+  }
+
+  double ratio(double level) const {
+    return last_true([&](double A) { return peak(A) <= level; });
+  }
+
+ private:
+  const Weight& weight_;
+  double B_;
+};
+
+template <class Use>
+auto with_sphere(const Space& space, const Matrix& X, const Matrix& C, double level, double alarm,
+                 Use use) {
+  const Radial radial(*space.weight, C);
+  const double leak = std::get<Rectifier>(space.activation).leak;
+  level = radial.ratio(level), alarm = radial.ratio(alarm);
+  return C.cols() == 1 ? use(Sphere<1>(with_ones(X), C, leak, level, alarm))
+                       : use(Sphere<Eigen::Dynamic>(with_ones(X), C, leak, level, alarm));
+}
+
+}  // namespace
+
+int proof_dimension(const Space& space) {
+  return on_sphere(space) ? space.inputs() : space.layers.back().offset;
+}
+
+bool provable(const Space& space) { return space.layers.back().offset <= kBoxDimensions; }
+
+Verdict decide(const Space& space, const Matrix& X, const Matrix& C, double level, double alarm,
+               Index budget, Control& control) {
+  const int hidden = space.layers.back().offset;
+  // With no hidden layer this is sup |g|. With a rectifier it is the peak of the bias alone.
+  const double origin = pairing_bound(hidden == 0 ? with_ones(X) : Matrix::Ones(X.rows(), 1), C) *
+                        std::exp(space.weight->log_profile(0)) * (1 + 2e-13);
+  if (hidden == 0 || (on_sphere(space) && origin > level)) {
+    return {origin <= level, Matrix::Zero(origin > alarm, space.parameters()), 1};
+  }
+
+  const Index shares = std::min(2048, 8 << 2 * proof_dimension(space));
+  const auto run = [&](const auto& geometry) { return explore(geometry, shares, budget, control); };
+  const Exploration found = on_sphere(space) ? with_sphere(space, X, C, level, alarm, run)
+                                             : run(AffineBoxes(space, X, C, level, alarm));
+  Verdict verdict{found.complete, Matrix(found.alarms.size(), space.parameters()), found.cells};
+  Vector theta = Vector::Zero(space.parameters());
+  for (Index i = 0; i < verdict.peaks.rows(); ++i) {
+    theta.head(hidden) = found.alarms[i].head(hidden);
+    if (on_sphere(space)) theta *= std::sqrt(space.weight->best_output(0)) / theta.norm();
+    space.to_outer(theta.data(), verdict.peaks.row(i).data());
+  }
+  return verdict;
+}
+
+double enclose(const Space& space, const Matrix& X, const Matrix& C, const Vector& centre,
+               const Vector& radius, double level) {
+  Box box;
+  box.centre.head(centre.size()) = centre;
+  box.radius.head(radius.size()) = radius;
+  if (!on_sphere(space)) return AffineBoxes(space, X, C, level, level).bound(box);
+  const auto bound = [&](const auto& sphere) { return sphere.bound(sphere.cell(box)); };
+  const double ratio = with_sphere(space, X, C, level, level, bound);
+  return std::isinf(ratio) ? ratio : Radial(*space.weight, C).peak(ratio);
+}
+
+}  // namespace rkbs
