@@ -39,7 +39,7 @@ foreach(level IN LISTS RKBS_LEVELS)
   target_compile_features(rkbs_${level} PUBLIC cxx_std_20)
   target_compile_definitions(rkbs_${level} PUBLIC EIGEN_DONT_PARALLELIZE)
   target_compile_options(rkbs_${level} PUBLIC ${flags_${level}} -ffp-contract=fast -fno-math-errno
-                         $<$<CXX_COMPILER_ID:GNU>:-fvect-cost-model=dynamic>)
+                         $<$<CXX_COMPILER_ID:GNU>:-fvect-cost-model=dynamic -funswitch-loops>)
   target_link_libraries(rkbs_${level} PUBLIC Eigen3::Eigen OpenMP::OpenMP_CXX)
   target_precompile_headers(rkbs_${level} PRIVATE <Eigen/Core> <chrono> <thread> <map>)
   add_library(rkbs::${level} ALIAS rkbs_${level})

@@ -11,7 +11,7 @@ using V = RowPass::V;
 
 // Rows are taken this many bytes at a time, so that they stay in cache for a range of thetas.
 constexpr Index kChunkBytes = 1 << 18;
-constexpr Index kTaskCost = 1 << 22, kRows = RowPass::kRows;
+constexpr Index kAhead = 512, kTaskCost = 1 << 22, kRows = RowPass::kRows;
 
 // Calls use(i, theta, |theta|^2, gradient of <C, N>) for every theta, in the inner order. Without
 // AllLayers, only the output layer's part of the gradient is filled.
@@ -75,6 +75,8 @@ void kernel(const Space& space, const MatrixView& X, const MatrixView& thetas,
       for (Index tile = first_tile; tile < std::min(first_tile + chunk, x.count()); ++tile) {
         const Index rows = std::min(kRows, X.rows() - tile * kRows);
         double* target = &out(i, tile * kRows * t);
+        // Stores retire in order, so one that missed the cache would hold up all the scratch work.
+        for (Index at = 0; at < kRows * t; at += 8) __builtin_prefetch(target + kAhead + at, 1);
         const bool direct = t == 1 && rows == kRows;
         double* sink = direct ? target : reinterpret_cast<double*>(buffer.data());
         pass.forward<false>(theta.data(), x[tile]);

@@ -14,7 +14,7 @@ namespace rkbs {
 // need no sums across lanes, and read the data once for a whole pack of atoms.
 enum class Lanes { kRows, kAtoms };
 
-template <class Real, Lanes Over, int Tile = Over == Lanes::kRows ? 8 : 16>
+template <class Real, Lanes Over, int Tile = 16>
 class Pass {
  public:
   using V = Pack<Real>;

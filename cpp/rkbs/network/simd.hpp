@@ -41,16 +41,39 @@ template <class V, class T>
   }
 }
 
+// Both give b where a is NaN. GCC would spend two instructions on the plain expression.
+#ifdef __AVX2__
+#define RKBS_EXTREME(name, comparison)                        \
+  if constexpr (sizeof(ScalarOf<V>) == 8) {                   \
+    asm("v" name "pd %2, %1, %0" : "=v"(a) : "v"(a), "v"(b)); \
+  } else {                                                    \
+    asm("v" name "ps %2, %1, %0" : "=v"(a) : "v"(a), "v"(b)); \
+  }
+#else
+#define RKBS_EXTREME(name, comparison) a = a comparison b ? a : b;
+#endif
+
+template <class V>
+[[gnu::always_inline]] inline V larger(V a, V b) {
+  RKBS_EXTREME("max", >)
+  return a;
+}
+
+template <class V>
+[[gnu::always_inline]] inline V smaller(V a, V b) {
+  RKBS_EXTREME("min", <)
+  return a;
+}
+#undef RKBS_EXTREME
+
 template <class V>
 [[gnu::always_inline]] inline V clamp_lanes(V z, double low, double high) {
-  const V floor = splat<V>(low), ceiling = splat<V>(high);
-  z = z > floor ? z : floor;
-  return z < ceiling ? z : ceiling;
+  return smaller(larger(z, splat<V>(low)), splat<V>(high));
 }
 
 template <class V>
 [[gnu::always_inline]] inline V positive_part(V z) {
-  return z > V{} ? z : V{};
+  return larger(z, V{});
 }
 
 template <class V>

@@ -47,10 +47,19 @@ Space Space::rounded(double rounding) const {
 }
 
 double Space::to_inner(const double* theta, double* inner) const {
-  double square = 0;
-  for (int p = 0; p < parameters(); ++p) {
-    inner[slots[p]] = theta[p];
-    square += theta[p] * theta[p];
+  const int size = parameters();
+  for (int p = 0; p < size; ++p) inner[slots[p]] = theta[p];
+  Pack<double> squares{}, part;
+  int p = 0;
+  for (; p + kLanes<double> <= size; p += kLanes<double>) {
+    std::memcpy(&part, theta + p, sizeof part);
+    squares += part * part;
+  }
+  double square = sum_lanes(squares);
+  for (; p < size; ++p) square += theta[p] * theta[p];
+  if (!(square < 1e250)) {
+    throw std::invalid_argument(
+        "thetas has NaN, infinity or a value too large to square. Drop that row.");
   }
   return square;
 }

@@ -36,7 +36,7 @@ struct Space {
   // This space with the rectifier's kink rounded; any other activation stays as it is.
   Space rounded(double rounding) const;
 
-  // Copies a theta to the inner order and returns |theta|^2.
+  // Copies a theta to the inner order and returns |theta|^2. Throws if that is not finite.
   double to_inner(const double* theta, double* inner) const;
   void to_outer(const double* inner, double* theta) const;
 

@@ -162,15 +162,49 @@ AffineBoxes::Enclosure AffineBoxes::enclose(const Box& box) const {
     const double e = std::abs(rise) < bend ? rise / bend : std::copysign(1.0, rise);
     exponent += tilt[p] * e - fall * (c + r * e) * (c + r * e);
   }
+  Range own, other;
+  for (int i = 0; i < last.size(); ++i) {
+    Range& part = i % last.stride() == 0 ? own : other;
+    const double size = std::abs(sums[i].centre), radius = sums[i].radius() + rounding;
+    part.low += std::pow(std::max(0.0, size - radius), 2);
+    part.high += std::pow(size + radius, 2);
+  }
+  const Range share{own.low / (own.low + other.high + 1e-300),
+                    1 - other.low / (own.high + other.low + 1e-300)};
   const double slack = kRounding * (10 + std::abs(top) + fall * most);
   return {std::min(height * std::exp(exponent + slack),
                    (std::sqrt(crude) + rounding) * std::exp(top + slack)),
-          std::sqrt(square) * std::exp(weight.log_profile(box.centre.squaredNorm()))};
+          std::sqrt(square) * std::exp(weight.log_profile(box.centre.squaredNorm())), share};
+}
+
+bool AffineBoxes::may_be_balanced(const Box& box, const Enclosure& enclosure) const {
+  const Point least = (box.centre.cwiseAbs() - box.radius).cwiseMax(0).cwiseAbs2();
+  const Point most = (box.centre.cwiseAbs() + box.radius).cwiseAbs2();
+  for (int l = 0; l + 1 < space_.depth(); ++l) {
+    const Layer &layer = space_.layers[l], &next = space_.layers[l + 1];
+    const bool last = l + 2 == space_.depth();
+    for (int unit = 0; unit < (last ? 1 : layer.out); ++unit) {
+      Range out;
+      if (last) {
+        out = {space_.weight->best_output(least.sum()) * enclosure.first_share.low,
+               space_.weight->best_output(most.sum()) * (enclosure.first_share.high + 1e-15)};
+      }
+      for (int o = 0; o < next.out && !last; ++o) {
+        out.low += least[next.row(o) + unit];
+        out.high += most[next.row(o) + unit];
+      }
+      const Range in{least.segment(layer.row(unit), layer.stride()).sum(),
+                     most.segment(layer.row(unit), layer.stride()).sum()};
+      if (in.low > out.high * (1 + kRounding) || out.low > in.high * (1 + kRounding)) return false;
+    }
+  }
+  return true;
 }
 
 Finding AffineBoxes::examine(const Cell& cell) const {
   const Enclosure enclosure = enclose(cell.box);
-  if (enclosure.bound <= level_) return {Finding::kBelowLevel};
+  if (enclosure.bound <= level_ || (space_.rectified() && !may_be_balanced(cell.box, enclosure)))
+    return {Finding::kCleared};
   if (enclosure.estimate > alarm_ && enclose({cell.box.centre}).estimate > alarm_) {
     return {Finding::kAboveAlarm};
   }

@@ -28,10 +28,18 @@ class AffineBoxes {
   double bound(const Box& box) const { return enclose(box).bound; }
 
  private:
+  struct Range {
+    double low = 0, high = 0;
+  };
   struct Enclosure {
     double bound, estimate;  // the estimate is of g at the centre
+    Range first_share;       // of |C^T H|^2 that is owed to the first unit of the last hidden layer
   };
   Enclosure enclose(const Box& box) const;
+
+  // With a rectifier, a unit's incoming and outgoing weights can be traded against each other, so
+  // at the highest peak their norms are equal. Whether that can happen in this box.
+  bool may_be_balanced(const Box& box, const Enclosure& enclosure) const;
 
   // At least |g| wherever the hidden parameters have this norm or more.
   double tail_bound(double norm) const;

@@ -29,12 +29,12 @@ struct Box {
 };
 
 struct Finding {
-  enum Kind { kBelowLevel, kAboveAlarm, kOpen } kind;
+  enum Kind { kCleared, kAboveAlarm, kOpen } kind;
   int axis = 0;  // along which to halve an open cell
 };
 
 struct Exploration {
-  bool complete = true;       // every cell is below the level
+  bool complete = true;       // every cell is cleared: no highest peak above the level is in it
   std::vector<Point> alarms;  // centres at which g is above the alarm
   Index cells = 0;
 };
@@ -62,7 +62,7 @@ Exploration explore_cell(const Geometry& geometry, const typename Geometry::Cell
         return {false, {}, result.cells};
       }
       frame.axis = finding.axis;
-      if (finding.kind == Finding::kBelowLevel) frame.halves_done = 2;
+      if (finding.kind == Finding::kCleared) frame.halves_done = 2;
     }
     if (frame.halves_done == 2) {
       --depth;
@@ -86,7 +86,7 @@ Exploration explore(const Geometry& geometry, Index shares, Index budget, Contro
     auto cell = std::move(open.front());
     open.pop_front();
     const Finding finding = geometry.examine(cell);
-    if (finding.kind == Finding::kBelowLevel) continue;
+    if (finding.kind == Finding::kCleared) continue;
     if (finding.kind == Finding::kAboveAlarm) {
       total.complete = false;
       total.alarms.push_back(cell.box.centre);

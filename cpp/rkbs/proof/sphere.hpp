@@ -76,7 +76,7 @@ class Sphere {
   Finding examine(const Cell& cell) const {
     const Relaxation relaxed = relax(cell);
     if (relaxed.at_centre.norm() > alarm_ * cell.box.centre.norm()) return {Finding::kAboveAlarm};
-    if (bound(cell, relaxed) <= level_) return {Finding::kBelowLevel};
+    if (bound(cell, relaxed) <= level_) return {Finding::kCleared};
     // Halve where the most accuracy is lost: to the kinks, or to the curvature of the sphere.
     const Point& radius = cell.box.radius;
     Finding finding{Finding::kOpen};

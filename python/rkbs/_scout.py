@@ -1,0 +1,80 @@
+"""The searches of a solve: a small one each round, and a large one before a gap is believed."""
+
+from collections.abc import Iterator
+
+import numpy as np
+
+from ._checks import Array
+from ._descent import Descent
+from ._search import BATCH, Found, K, Search, joined
+from ._seeds import key
+
+_POOL = 2000  # peaks kept, besides four for each atom
+_AUDIT_PARTS = (32, 32, 16, 8, 8, 8, 8, 8, 8, 8)  # each has 1 / this of the starts
+
+
+class Scout:
+    def __init__(self, descent: Descent, seed: int) -> None:
+        self.descent, self.seed = descent, seed
+        self.searches = 0
+        self.starts = 0  # since the last round was recorded
+        self.batches = 1  # of each of a round's two kinds of start
+
+    @property
+    def audit_starts(self) -> int:
+        """The size of the final search.
+
+        A dual has about as many peaks near the top as the solution has atoms, and more places to
+        hide them with every input and layer.
+        """
+        space = self.descent.problem.narrow
+        reach = min(space.inputs * max(len(space.widths), 1), 8)
+        return 8 * reach * (len(self.descent.atoms.thetas) + 32) + 18 * BATCH
+
+    def search(self, C: Array, accuracy: float, early: bool) -> tuple[Found, float]:
+        """A round's search. Returns its peaks, and the highest that is known for C."""
+        descent = self.descent
+        atoms = descent.atoms.thetas
+        highest = descent.trim_pool(C, _POOL + 4 * len(atoms))
+        known = descent.pool[:32]
+        if early:
+            found = self._run(C, accuracy, BATCH, atoms, known)
+            return found, max(highest, found.highest)
+        # A refit costs the square of the atoms, so with many it pays to bring it more peaks.
+        least = 1 + min(len(atoms) // 40, len(atoms) ** 2 // (K("LB", 3000) * atoms.shape[1]))
+        known = np.concatenate([atoms[self.searches % 2 :: 2], known])
+        found = self._run(C, accuracy, max(least, self.batches) * BATCH, atoms, known)
+        scarce = (found.values > descent.lam * (1 + accuracy)).sum() < K("NEW", 8)
+        most = self.audit_starts // (32 * BATCH)
+        self.batches = max(1, min(most, self.batches + (1 if scarce else -1)))
+        return found, max(highest, found.highest)
+
+    def audit(self, C: Array, accuracy: float) -> Iterator[Found]:
+        """The final search, in parts, so that a failure shows early."""
+        descent = self.descent
+        descent.trim_pool(C, len(descent.pool))
+        atoms = descent.atoms.thetas
+        parents = known = np.concatenate([atoms, descent.pool[: 256 + 2 * len(atoms)]])
+        total = self.audit_starts
+        for share in _AUDIT_PARTS:
+            starts = -(-total // (2 * share * BATCH)) * BATCH
+            found = self._run(C, accuracy, starts, parents, known)
+            parents, known = np.concatenate([found.thetas[:32], parents]), known[:0]
+            yield found
+
+    def climb(self, C: Array, accuracy: float, thetas: Array) -> Found:
+        """The peaks above these points."""
+        return self._search(C, accuracy).finish(Found.at(thetas[:0]), 0, thetas)
+
+    def _search(self, C: Array, accuracy: float) -> Search:
+        problem, descent = self.descent.problem, self.descent
+        return Search(problem.narrow, problem.X, C, descent.lam, accuracy, descent.resources)
+
+    def _run(self, C: Array, accuracy: float, starts: int, parents: Array, known: Array) -> Found:
+        """Climbs from `starts` fresh points, as many mutations of `parents`, and the `known`."""
+        search, number = self._search(C, accuracy), self.searches
+        self.searches += 1
+        self.starts += 2 * starts
+        fresh = search.explore(key(self.seed, number, 0), starts, number)
+        mutated = search.explore(key(self.seed, number, 1), starts, number + 1, parents)
+        return search.finish(joined([fresh, mutated]), max(32, starts // 5), known)

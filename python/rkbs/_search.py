@@ -1,0 +1,182 @@
+"""The multi-start search for the peaks of a dual function."""
+
+import functools
+import math
+import os
+from collections.abc import Iterator
+from dataclasses import dataclass, replace
+from typing import NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from ._checks import Array
+from ._native import core, thread_count
+from ._resources import Resources
+from .space import Space
+
+def K(name, default):
+    return type(default)(os.environ.get(name, default))
+
+BATCH = 128  # starts compete within fixed batches, so no division of the work changes the result
+_SURVIVORS = 16  # of each batch
+ROUNDINGS = (0.15, 0.05, 0.015)
+_SAME_PEAK = 0.02  # relative distance between values on the data
+_LOCAL_CHUNK, _REMOTE_CHUNK = 64 * BATCH, 8 * BATCH
+
+
+class _Chunk(NamedTuple):
+    key: int
+    first: int
+    size: int
+    rounding: float
+    parents: Array
+
+
+class Found(NamedTuple):
+    """Points of the parameter space with their values of g, and how many starts led to each."""
+
+    thetas: Array
+    values: Array
+    hits: NDArray[np.int64]
+
+    @classmethod
+    def at(cls, thetas: Array) -> "Found":
+        """Starts that have not been climbed yet."""
+        return cls(thetas, np.zeros(len(thetas)), np.ones(len(thetas), np.int64))
+
+    def take(self, rows: NDArray[np.intp] | NDArray[np.bool_] | slice) -> "Found":
+        return Found(self.thetas[rows], self.values[rows], self.hits[rows])
+
+    @property
+    def highest(self) -> float:
+        return float(self.values.max(initial=0.0))
+
+
+def joined(parts: list[Found]) -> Found:
+    return Found(*(np.concatenate(arrays) for arrays in zip(*parts, strict=True)))
+
+
+def rounding_unit(space: Space, X: Array) -> float:
+    """The size of a rectifier's pre-activations near a peak, or 0 if there is no kink to round."""
+    if not space._rectified:
+        return 0.0
+    spread = math.sqrt(np.var(X, axis=0).mean())
+    return math.sqrt(space.weight._core.best_output(0.0)) * min(spread, 1.0)
+
+
+def single_noise(space: Space, X: Array, C: Array) -> float:
+    """About how far rounding in single precision moves g."""
+    layer = math.sqrt(space.weight._core.best_output(0.0))
+    growth = 1 if space.activation in ("tanh", "sigmoid") else max(1, layer) ** len(space.widths)
+    size = layer * growth * max(1.0, math.sqrt(np.square(X).mean()))
+    largest = float(np.abs(C).max())
+    return 1e-7 * size * largest * math.sqrt(np.square(C / largest).sum()) if largest else 0.0
+
+
+@dataclass(frozen=True)
+class Search:
+    """The search on one dual function, for peaks of about `height`, to a relative `accuracy`."""
+
+    space: Space
+    X: Array
+    C: Array
+    height: float
+    accuracy: float
+    resources: Resources
+
+    def explore(self, key: int, starts: int, style: int, parents: Array | None = None) -> Found:
+        """Climbs a short way from random starts, fresh or near `parents`; keeps the promising.
+
+        `style` counts through the amounts by which a rectifier's kink is rounded on the way. Each
+        finds peaks that the others miss.
+        """
+        parents = self.space._no_atoms if parents is None else parents
+        fit = max(1, 2**22 // (self.space.n_parameters * BATCH)) * BATCH
+        size = min(fit, _LOCAL_CHUNK if self.resources.executor is None else _REMOTE_CHUNK)
+        rounding = ROUNDINGS[style % len(ROUNDINGS)]
+        firsts = range(0, starts, size)
+        chunks = [_Chunk(key, at, min(size, starts - at), rounding, parents) for at in firsts]
+        found = Found.at(self.space._no_atoms)
+        return joined([found, *self._map(chunks)])
+
+    def finish(self, found: Found, count: int, known: Array | None = None) -> Found:
+        """Climbs to the top from the best `count` distinct points, and from all `known` ones."""
+        found = self.distinct(found, _SAME_PEAK, count)
+        if known is not None:
+            found = joined([found, Found.at(known)])
+        single = self._single(self.accuracy)
+        found = self._climb(found, 20 + self._size, 2 * self.accuracy, 0.02, single)
+        found = found.take(np.argsort(-found.values, kind="stable"))
+        cut = max(32, count // 8)
+        found = joined([self.polish(found.take(slice(cut))), found.take(slice(cut, None))])
+        return self.distinct(found, min(_SAME_PEAK, self.accuracy), len(found.values))
+
+    def polish(self, found: Found) -> Found:
+        """Climbs the last digits, which take long on a kink."""
+        digits = max(2, round(-math.log10(self.accuracy)))
+        single = self._single(self.accuracy / 3)
+        return self._climb(found, digits * (12 + self._size), 0.0, 0.003, single, 0.01)
+
+    def distinct(self, found: Found, radius: float, count: int) -> Found:
+        """The highest `count` points that differ on the data, with their neighbours' hits."""
+        found = found.take(np.argsort(-found.values, kind="stable"))
+        control = self.resources.control()
+        leaders = core.leaders(self.space._core, self.X, found.thetas, radius, count, control)
+        hits = np.bincount(leaders + 1, found.hits, len(leaders) + 1)[1:].astype(np.int64)
+        return found._replace(hits=hits).take(leaders == np.arange(len(leaders)))
+
+    def _climb(
+        self,
+        found: Found,
+        evaluations: int,
+        rounding: float,
+        reach: float,
+        single: bool,
+        patience: float = 0.1,
+    ) -> Found:
+        thetas = found.thetas.copy()
+        rounding *= self._rounding_unit
+        settings = core.Climb(evaluations, rounding, reach, patience * self.accuracy, single)
+        control = self.resources.control()
+        values = core.climb(self.space._core, self.X, self.C, thetas, settings, control)
+        return Found(thetas, values, found.hits)
+
+    @property
+    def _size(self) -> int:
+        """Climbs take longer with more parameters, up to a point."""
+        return min(self.space.n_parameters, 100)
+
+    @functools.cached_property
+    def _rounding_unit(self) -> float:
+        return rounding_unit(self.space, self.X)
+
+    @functools.cached_property
+    def _noise(self) -> float:
+        return single_noise(self.space, self.X, self.C) + 1e-6 * self.height
+
+    def _single(self, accuracy: float) -> bool:
+        return self._noise < 0.1 * accuracy * self.height
+
+    def _explore(self, chunk: _Chunk) -> Found:
+        key, first, count, rounding, parents = chunk
+        control, single = self.resources.control(), self._single(1e-2)
+        starts = core.sample(self.space._core, self.X, parents, key, first, count, control)
+        length = self._size // 2
+        found = self._climb(Found.at(starts), 30 + length, rounding, 0.5, single)
+        order = np.lexsort((-found.values, np.arange(count) // BATCH))
+        found = found.take(order[np.arange(count) % BATCH < _SURVIVORS])
+        return self._climb(found, 40 + length, rounding / 6, 0.1, single)
+
+    def _map(self, chunks: list[_Chunk]) -> Iterator[Found]:
+        resources = self.resources
+        if resources.executor is None:
+            yield from (self._explore(chunk) for chunk in chunks if not resources.expired)
+            return
+        portable = replace(self, resources=Resources(1))  # the executor decides how many run
+        futures = [resources.executor.submit(portable._explore, chunk) for chunk in chunks]
+        try:
+            yield from (future.result() for future in futures if resources.finishes(future))
+        finally:
+            for future in futures:
+                future.cancel()

@@ -1,0 +1,59 @@
+"""The paper's two linear programs, over thetas that the caller supplies."""
+
+from dataclasses import replace
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from . import _checks as checks
+from . import _highs
+from ._checks import Array
+from ._problem import Atoms, Problem
+from ._resources import Resources
+from .expansion import Expansion
+from .losses import Equality
+from .space import Space
+
+
+def solve_dual(
+    space: Space, X: ArrayLike, Y: ArrayLike, thetas: ArrayLike, intercept: bool = False
+) -> Array:
+    """(46) over the given thetas: the C, in Y's shape, that maximises <C, Y> with |g| <= 1 on them.
+
+    With `intercept`, the columns of C sum to zero. Raises ValueError if the maximum is infinite,
+    which is when the atoms cannot interpolate Y.
+    """
+    return _solve(space, X, Y, thetas, intercept)[1]
+
+
+def solve_primal(
+    space: Space, X: ArrayLike, Y: ArrayLike, thetas: ArrayLike, intercept: bool = False
+) -> Expansion:
+    """(61) over the given thetas: the interpolant of least total variation among their sums.
+
+    It has at most t * m atoms. Raises ValueError if there is none.
+    """
+    return _solve(space, X, Y, thetas, intercept)[0]
+
+
+def _solve(
+    space: Space, X: ArrayLike, Y: ArrayLike, thetas: ArrayLike, intercept: bool
+) -> tuple[Expansion, Array]:
+    """Each program is the other's dual, so one run of the simplex method solves both."""
+    problem = Problem.checked(space, X, Y, Equality(), 1.0, intercept)
+    problem = replace(problem, narrow=space)  # the caller's atoms may use every unit
+    thetas = space._thetas(checks.real_array("thetas", thetas))
+    _highs.check_size(problem.Y.size, 2 * len(thetas))
+    resources = Resources.checked(None)
+    start = problem.atoms(None).offered(np.concatenate([thetas, space._negated(thetas)]))
+    vertex = _highs.solve(problem, start, np.inf, resources)
+    if vertex is not None:
+        plus, minus = np.split(vertex.atoms.coefficients, 2)
+        atoms = Atoms(thetas, plus - minus, vertex.atoms.intercept).take(plus != minus)
+        if problem.fits(problem.predict(atoms, resources)):
+            return Expansion(space, *atoms, vector=problem.vector), problem.given_shape(vertex.C)
+    raise ValueError(
+        f"No sum of these {len(thetas)} thetas interpolates Y in double precision, so the primal "
+        "is infeasible and the dual unbounded. Add more thetas, such as space.sample(n, X) or the "
+        "whole pool of peaks, or use rkbs.interpolate."
+    )
