@@ -100,6 +100,14 @@ class Search:
         found = Found.at(self.space._no_atoms)
         return joined([found, *self._map(chunks)])
 
+    def glance(self, key: int, starts: int, parents: Array) -> Found:
+        """One short climb from fresh starts and as many mutations, for when rough peaks will do."""
+        control, space = self.resources.control(), self.space._core
+        fresh = core.sample(space, self.X, parents[:0], key, 0, starts, control)
+        mutated = core.sample(space, self.X, parents, key, starts, starts, control)
+        found = self._climb(Found.at(np.concatenate([fresh, mutated])), 30, 0.05, 0.5, self._single(0.1))
+        return self.distinct(found, 0.1, 2 * starts)
+
     def finish(self, found: Found, count: int, known: Array | None = None) -> Found:
         """Climbs to the top from the best `count` distinct points, and from all `known` ones."""
         found = self.distinct(found, _SAME_PEAK, count)

@@ -6,7 +6,7 @@ from ._report import report
 from .solution import Solution, relative_gap
 
 # Multiples of the highest known peak to prove first, so that there is a bound when time runs out.
-_LADDER = (4096.0, 256.0, 64.0, 16.0, 8.0, 4.0, 2.8, 2.0, 1.5, 1.2, 1.05)
+_LADDER = (4096.0, 256.0, 64.0, 16.0, 8.0, 4.0, 2.5, 1.7, 1.25)
 _SOLVE_SHARE = 0.25  # of tol; the rest is the margin that the proof has to work in
 
 

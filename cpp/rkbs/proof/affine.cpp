@@ -206,7 +206,7 @@ Finding AffineBoxes::examine(const Cell& cell) const {
   if (enclosure.bound <= level_ || (space_.rectified() && !may_be_balanced(cell.box, enclosure)))
     return {Finding::kCleared};
   if (enclosure.estimate > alarm_ && enclose({cell.box.centre}).estimate > alarm_) {
-    return {Finding::kAboveAlarm};
+    return {Finding::kAboveAlarm, 0, cell.box.centre};
   }
   Finding finding{Finding::kOpen};
   cell.box.radius.cwiseProduct(sensitivity_).maxCoeff(&finding.axis);

@@ -30,12 +30,13 @@ struct Box {
 
 struct Finding {
   enum Kind { kCleared, kAboveAlarm, kOpen } kind;
-  int axis = 0;  // along which to halve an open cell
+  int axis = 0;                 // along which to halve an open cell
+  Point point = Point::Zero();  // where g is above the alarm
 };
 
 struct Exploration {
   bool complete = true;       // every cell is cleared: no highest peak above the level is in it
-  std::vector<Point> alarms;  // centres at which g is above the alarm
+  std::vector<Point> alarms;  // points at which g is above the alarm
   Index cells = 0;
 };
 
@@ -55,7 +56,7 @@ Exploration explore_cell(const Geometry& geometry, const typename Geometry::Cell
       const Finding finding = geometry.examine(frame.cell);
       const Box& box = frame.cell.box;
       ++result.cells;
-      if (finding.kind == Finding::kAboveAlarm) return {false, {box.centre}, result.cells};
+      if (finding.kind == Finding::kAboveAlarm) return {false, {finding.point}, result.cells};
       const bool tiny = finding.kind == Finding::kOpen &&
                         box.radius[finding.axis] < 0x1p-44 * box.centre.cwiseAbs().maxCoeff();
       if (tiny || result.cells > budget || (result.cells % 64 == 1 && control.expired())) {
@@ -89,7 +90,7 @@ Exploration explore(const Geometry& geometry, Index shares, Index budget, Contro
     if (finding.kind == Finding::kCleared) continue;
     if (finding.kind == Finding::kAboveAlarm) {
       total.complete = false;
-      total.alarms.push_back(cell.box.centre);
+      total.alarms.push_back(finding.point);
       continue;
     }
     for (int side : {-1, 1}) geometry.halve(cell, finding.axis, side, open.emplace_back());

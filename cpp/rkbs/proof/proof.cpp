@@ -57,14 +57,41 @@ class Radial {
   double B_;
 };
 
+// A basis in which the rows of U have small entries, so that a box of given volume meets few kinks.
+// Shears keep the volume. Each is the weighted median that makes one column least in the 1-norm.
+// The rows of the identity are appended: they keep the basis well conditioned, and end up holding
+// it.
+Matrix sparse_basis(const Matrix& U, const Matrix& C) {
+  const Index d = U.cols();
+  Matrix rows(U.rows() + d, d);
+  const Vector sizes = C.rowwise().norm();
+  const double weight = std::max(1e-150, 0.07 * sizes.dot(U.cwiseAbs().rowwise().mean()));
+  rows << sizes.asDiagonal() * U / weight, Matrix::Identity(d, d);
+  std::vector<std::pair<double, double>> ratios;
+  for (Index step = 0; step < 4 * d * d; ++step) {
+    const Index i = step / d % d, k = step % d;
+    if (i == k) continue;
+    ratios.clear();
+    for (const auto row : rows.rowwise()) {
+      if (row[k] != 0) ratios.emplace_back(row[i] / row[k], std::abs(row[k]));
+    }
+    std::ranges::sort(ratios);
+    double remaining = rows.col(k).cwiseAbs().sum() / 2;
+    const auto median =
+        std::ranges::find_if(ratios, [&](auto ratio) { return (remaining -= ratio.second) <= 0; });
+    rows.col(i) -= median->first * rows.col(k);
+  }
+  return rows.bottomRows(d);
+}
+
 template <class Use>
-auto with_sphere(const Space& space, const Matrix& X, const Matrix& C, double level, double alarm,
-                 Use use) {
+auto with_sphere(const Space& space, const Matrix& X, const Matrix& basis, const Matrix& C,
+                 double level, double alarm, Use use) {
   const Radial radial(*space.weight, C);
   const double leak = std::get<Rectifier>(space.activation).leak;
   level = radial.ratio(level), alarm = radial.ratio(alarm);
-  return C.cols() == 1 ? use(Sphere<1>(with_ones(X), C, leak, level, alarm))
-                       : use(Sphere<Eigen::Dynamic>(with_ones(X), C, leak, level, alarm));
+  return C.cols() == 1 ? use(Sphere<1>(with_ones(X), basis, C, leak, level, alarm))
+                       : use(Sphere<Eigen::Dynamic>(with_ones(X), basis, C, leak, level, alarm));
 }
 
 }  // namespace
@@ -87,8 +114,9 @@ Verdict decide(const Space& space, const Matrix& X, const Matrix& C, double leve
 
   const Index shares = std::min(2048, 8 << 2 * proof_dimension(space));
   const auto run = [&](const auto& geometry) { return explore(geometry, shares, budget, control); };
-  const Exploration found = on_sphere(space) ? with_sphere(space, X, C, level, alarm, run)
-                                             : run(AffineBoxes(space, X, C, level, alarm));
+  const Exploration found =
+      on_sphere(space) ? with_sphere(space, X, sparse_basis(with_ones(X), C), C, level, alarm, run)
+                       : run(AffineBoxes(space, X, C, level, alarm));
   Verdict verdict{found.complete, Matrix(found.alarms.size(), space.parameters()), found.cells};
   Vector theta = Vector::Zero(space.parameters());
   for (Index i = 0; i < verdict.peaks.rows(); ++i) {
@@ -106,7 +134,8 @@ double enclose(const Space& space, const Matrix& X, const Matrix& C, const Vecto
   box.radius.head(radius.size()) = radius;
   if (!on_sphere(space)) return AffineBoxes(space, X, C, level, level).bound(box);
   const auto bound = [&](const auto& sphere) { return sphere.bound(sphere.cell(box)); };
-  const double ratio = with_sphere(space, X, C, level, level, bound);
+  const double ratio =
+      with_sphere(space, X, Matrix::Identity(centre.size(), centre.size()), C, level, level, bound);
   return std::isinf(ratio) ? ratio : Radial(*space.weight, C).peak(ratio);
 }
 

@@ -1,10 +1,14 @@
 // One hidden rectifier layer: bounds on |F(u)| / |u|, where F(u) = C^T sigma(U u) and U = [X 1].
 //
-// The ratio is the same along a ray, so boxes on the faces of the cube [-1, 1]^d cover all u. On a
-// box, a row whose sign is settled is linear and is summed once and for all. Only the others cost
-// time and accuracy: each lies below its chord, and above any line through 0 of slope in [0, 1].
+// The ratio is the same along a ray, so with u = B v for any basis B, boxes on the faces of the
+// cube
+// [-1, 1]^d cover all u. F(-u) differs from F(u) by a linear term, so half the faces serve for
+// both. On a box, a row whose sign is settled is linear, and is summed once and for all. Only the
+// others cost time and accuracy: each lies below its chord, and above any line through 0 of slope
+// in [0, 1].
 #pragma once
 
+#include <array>
 #include <limits>
 
 #include "rkbs/proof/branch.hpp"
@@ -20,44 +24,52 @@ class Sphere {
   struct Kink {
     Index row;
     double centre, radius;  // of the row's pre-activation on the box
+    double slope = 0;       // of its chord
   };
   struct Cell {
     Box box;
     Linear settled;
     std::vector<Kink> kinks;
+    std::array<bool, 2> open = {true, true};  // the box itself, and its mirror image
   };
 
-  Sphere(const Matrix& U, const Matrix& C, double leak, double level, double alarm)
+  Sphere(const Matrix& U, const Matrix& basis, const Matrix& C, double leak, double level,
+         double alarm)
       : dimensions_(U.cols()),
         rows_(U.rows(), Point::Zero()),
         C_((1 - leak) * C.transpose()),
         sizes_(C_.colwise().norm()),
-        leaked_(Linear::Zero(kBoxDimensions, C.cols())),
+        leak_(leak),
+        total_(Linear::Zero(kBoxDimensions, C.cols())),
         level_(level),
         alarm_(alarm) {
-    for (Index j = 0; j < U.rows(); ++j) rows_[j].head(dimensions_) = U.row(j);
-    leaked_.topRows(dimensions_) = leak * U.transpose() * C;
-    // Every quantity below is a sum over rows, of terms that are at most these and that have been
-    // through at most a few hundred operations.
-    rounding_ = 8 * std::numeric_limits<double>::epsilon() * (U.rows() + 1000) *
-                C.rowwise().norm().dot(U.cwiseAbs().rowwise().sum());
+    basis_.topLeftCorner(dimensions_, dimensions_) = basis;
+    stretch_ = basis_.colwise().squaredNorm();
+    double magnitude = 0;
+    for (Index j = 0; j < U.rows(); ++j) {
+      rows_[j].head(dimensions_) = U.row(j).lazyProduct(basis);
+      total_ += rows_[j] * C.row(j);
+      magnitude += C.row(j).norm() * U.row(j).cwiseAbs().lazyProduct(basis.cwiseAbs()).sum();
+    }
+    // Every quantity below is a sum over rows, of terms that are at most these magnitudes and that
+    // have been through at most a few hundred operations.
+    rounding_ = 8 * std::numeric_limits<double>::epsilon() * (U.rows() + 1000) * magnitude;
   }
 
   Cell cell(const Box& box) const {
-    Cell result{box, leaked_, {}};
+    Cell result{box, leak_ * total_, {}};
     for (Index j = 0; j < std::ssize(rows_); ++j) {
-      file({j, rows_[j].dot(box.centre), rows_[j].cwiseAbs().dot(box.radius)}, result);
+      result.kinks.push_back({j, rows_[j].dot(box.centre), rows_[j].cwiseAbs().dot(box.radius)});
     }
+    settle(result.kinks, 0, 0, result);
     return result;
   }
 
   std::deque<Cell> roots() const {
     std::deque<Cell> faces;
-    for (int face = 0; face < 2 * dimensions_; ++face) {
-      Box box;
-      box.radius.head(dimensions_).setOnes();
-      box.radius[face / 2] = 0;
-      box.centre[face / 2] = face % 2 ? 1 : -1;
+    for (int axis = 0; axis < dimensions_; ++axis) {
+      Box box{Point::Unit(axis), -Point::Unit(axis)};
+      box.radius.head(dimensions_).array() += 1;
       faces.push_back(cell(box));
     }
     return faces;
@@ -66,122 +78,153 @@ class Sphere {
   void halve(const Cell& whole, int axis, int side, Cell& half) const {
     half.box = whole.box.half(axis, side);
     half.settled = whole.settled;
-    half.kinks.clear();
-    for (const Kink& kink : whole.kinks) {
-      const double shift = half.box.radius[axis] * rows_[kink.row][axis];
-      file({kink.row, kink.centre + side * shift, kink.radius - std::abs(shift)}, half);
-    }
+    half.open = whole.open;
+    settle(whole.kinks, axis, side * half.box.radius[axis], half);
   }
 
-  Finding examine(const Cell& cell) const {
+  Finding examine(Cell& cell) const {
     const Relaxation relaxed = relax(cell);
-    if (relaxed.at_centre.norm() > alarm_ * cell.box.centre.norm()) return {Finding::kAboveAlarm};
-    if (bound(cell, relaxed) <= level_) return {Finding::kCleared};
+    for (int mirror : {0, 1}) {
+      if (!cell.open[mirror]) continue;
+      const Output value = relaxed.at_centre + turn(mirror).transpose() * cell.box.centre;
+      if (value.norm() > alarm_ * relaxed.length) {
+        return {Finding::kAboveAlarm, 0, (mirror ? -1 : 1) * basis_ * cell.box.centre};
+      }
+      cell.open[mirror] = bound(cell, relaxed, mirror) > level_;
+    }
+    if (!cell.open[0] && !cell.open[1]) return {Finding::kCleared};
     // Halve where the most accuracy is lost: to the kinks, or to the curvature of the sphere.
-    const Point& radius = cell.box.radius;
+    Point blame = 0.5 * level_ / relaxed.length * stretch_.cwiseProduct(cell.box.radius);
+    for (const Kink& kink : cell.kinks) {
+      blame += sizes_[kink.row] * kink.slope * (1 - kink.slope) * rows_[kink.row].cwiseAbs();
+    }
     Finding finding{Finding::kOpen};
-    (relaxed.blame + 0.5 * level_ * radius).cwiseProduct(radius).maxCoeff(&finding.axis);
+    blame.cwiseProduct(cell.box.radius).maxCoeff(&finding.axis);
     return finding;
   }
 
-  // At least the ratio anywhere on the cell, and no less than the level.
-  double bound(const Cell& cell) const { return bound(cell, relax(cell)); }
+  // At least the ratio anywhere on the cell or its mirror image, and no less than the level.
+  double bound(const Cell& cell) const {
+    const Relaxation relaxed = relax(cell);
+    return std::max(bound(cell, relaxed, 0), bound(cell, relaxed, 1));
+  }
 
  private:
-  // With every kink replaced by its chord, F is linear^T u + lift, give or take `spread`.
+  // With every kink given its chord's slope, F is linear^T v + lift, give or take `spread`. And
+  // |u| >= <tangent, v> >= nearest, with equality at the centre, where |u| is `length`.
   struct Relaxation {
     Linear linear;
     Output lift, at_centre;
-    double spread = 0;
-    Point blame = Point::Zero();
+    double spread = 0, length = 0, nearest = 0;
+    Point tangent = Point::Zero();
   };
 
-  static double chord_slope(const Kink& kink) { return 0.5 + 0.5 * kink.centre / kink.radius; }
-  static double chord_height(const Kink& kink, double slope) {
-    return slope * (kink.radius - kink.centre);
-  }
+  // What F gains from going to the mirror image.
+  auto turn(int mirror) const { return (-mirror * (1 + leak_)) * total_; }
 
-  void file(const Kink& kink, Cell& cell) const {
-    if (kink.centre >= kink.radius) {
-      cell.settled.noalias() += rows_[kink.row] * C_.col(kink.row).transpose();
-    } else if (kink.centre > -kink.radius) {
-      cell.kinks.push_back(kink);
+  // Moves the centre by `shift` along an axis whose radius shrinks as much, and sorts the rows out.
+  // It has no branches, since their outcome could not be predicted.
+  void settle(const std::vector<Kink>& kinks, int axis, double shift, Cell& cell) const {
+    cell.kinks.resize(kinks.size());
+    Kink* kept = cell.kinks.data();
+    Linear settled = cell.settled;
+    for (const Kink& kink : kinks) {
+      const Index row = kink.row;
+      const double move = shift * rows_[row][axis];
+      const double centre = kink.centre + move, radius = kink.radius - std::abs(move);
+      settled.noalias() += rows_[row] * (double(centre >= radius) * C_.col(row).transpose());
+      *kept = {row, centre, radius, 0.5 + 0.5 * centre / radius};
+      kept += std::abs(centre) < radius;
     }
+    cell.settled = settled;
+    cell.kinks.resize(kept - cell.kinks.data());
   }
 
   Relaxation relax(const Cell& cell) const {
-    Relaxation result{cell.settled, Output::Zero(C_.rows()),
-                      cell.settled.transpose() * cell.box.centre};
+    const Box& box = cell.box;
+    Linear linear = cell.settled;
+    Output lift = Output::Zero(C_.rows()), at_centre = linear.transpose() * box.centre;
+    double spread = rounding_;
     for (const Kink& kink : cell.kinks) {
-      const double slope = chord_slope(kink), half = chord_height(kink, slope) / 2;
+      const double half_height = kink.slope * (kink.radius - kink.centre) / 2;
       const auto c = C_.col(kink.row);
-      result.linear.noalias() += rows_[kink.row] * (slope * c.transpose());
-      result.lift += half * c;
-      result.spread += half * sizes_[kink.row];
-      result.at_centre += std::max(kink.centre, 0.0) * c;
-      result.blame += sizes_[kink.row] * slope * (1 - slope) * rows_[kink.row].cwiseAbs();
+      linear.noalias() += rows_[kink.row] * (kink.slope * c.transpose());
+      lift += half_height * c;
+      spread += half_height * sizes_[kink.row];
+      at_centre += (kink.centre + std::abs(kink.centre)) / 2 * c;
     }
-    return result;
+    const Point u = basis_.lazyProduct(box.centre);
+    const Point tangent = basis_.transpose().lazyProduct(u) * ((1 - 1e-12) / u.norm());
+    return {linear, lift, at_centre, spread, u.norm(), -highest(box, -tangent), tangent};
   }
 
-  // Uses |u| >= <w, u> for the unit vector w to the centre, and splits F into its part along its
-  // direction v at the centre and the rest, which matters only to second order.
-  double bound(const Cell& cell, const Relaxation& relaxed) const {
-    const Box& box = cell.box;
-    const Point w = box.centre.normalized();
-    const double nearest = w.dot(box.centre) - w.cwiseAbs().dot(box.radius);
-    if (!(nearest > 0)) return std::numeric_limits<double>::infinity();
-    const Output middle = relaxed.linear.transpose() * box.centre + relaxed.lift;
-    const Output v =
-        middle.norm() > 0 ? middle.normalized() : Output::Unit(middle.size(), 0).eval();
-    const Point along = relaxed.linear * v;
-    double across = 0;
+  // Splits F into its part along its direction e at the centre, and the rest, which matters only to
+  // second order.
+  double bound(const Cell& cell, const Relaxation& relaxed, int mirror) const {
+    if (!(relaxed.nearest > 0)) return std::numeric_limits<double>::infinity();
+    const Linear linear = relaxed.linear + turn(mirror);
+    Output e = Output::Unit(C_.rows(), 0);
+    double across = 0, room = level_;
     if constexpr (Outputs != 1) {
-      const Point rest = (relaxed.linear - along * v.transpose()).rowwise().norm();
-      across = (rest.dot(box.radius) + relaxed.spread + rounding_) / nearest;
+      const Output middle = linear.transpose() * cell.box.centre + relaxed.lift;
+      if (middle.norm() > 0) e = middle.normalized();
+      const Point rest = (linear - linear * e * e.transpose()).rowwise().norm();
+      across = (rest.dot(cell.box.radius) + relaxed.spread) / relaxed.nearest;
+      room = std::sqrt(std::max(0.0, level_ * level_ - across * across));
     }
-    const double room = std::sqrt(std::max(0.0, level_ * level_ - across * across));
-    const double excess = std::max(overshoot(cell, relaxed, v, along - room * w),
-                                   overshoot(cell, relaxed, -v, -along - room * w));
-    if (excess <= 0 && across <= level_) return level_;
-    return std::hypot(room + std::max(excess, 0.0) / nearest, across) * (1 + 1e-14);
+    const Point along = linear * e;
+    double excess = 0;
+    for (double sign : {1, -1}) {
+      const Point tilt = sign * along - room * relaxed.tangent;
+      excess = std::max(excess, overshoot(cell, relaxed, sign * e, tilt, excess == 0));
+    }
+    if (excess == 0 && across <= level_) return level_;
+    const double reach = room + excess / relaxed.nearest;
+    return std::sqrt(reach * reach + across * across) * (1 + 1e-14);
   }
 
   static double highest(const Box& box, const Point& tilt) {
-    return tilt.dot(box.centre) + tilt.cwiseAbs().dot(box.radius);
+    return (tilt.cwiseProduct(box.centre) + tilt.cwiseAbs().cwiseProduct(box.radius)).sum();
   }
 
-  // A bound on the box for <v, F(u)> - room <w, u>, whose linear part under the chords' slopes is
-  // `tilt`. Rows that pull down may take any slope in [0, 1]: one greedy pass picks better ones.
-  double overshoot(const Cell& cell, const Relaxation& relaxed, const Output& v, Point tilt) const {
+  // A bound on the box for <e, F> - room |u|, whose linear part is `tilt` with the chords' slopes.
+  // Rows that pull down may take any slope in [0, 1], and `refine` looks for better ones: it moves
+  // them all towards those that are exact at the highest corner, as long as that helps.
+  double overshoot(const Cell& cell, const Relaxation& relaxed, const Output& e, Point tilt,
+                   bool refine) const {
     const Box& box = cell.box;
-    const double lift = v.dot(relaxed.lift) + relaxed.spread + rounding_;
+    const double lift = e.dot(relaxed.lift) + relaxed.spread;
     double best = highest(box, tilt);
-    if (best + lift <= 0 || best + lift > relaxed.spread) return best + lift;
-    for (const Kink& kink : cell.kinks) {
-      const double c = v.dot(C_.col(kink.row));
-      if (c >= 0) continue;
-      const Point& row = rows_[kink.row];
-      const double at_corner =
-          kink.centre + row.dot((tilt.array() > 0).select(box.radius, -box.radius));
-      const double change = c * ((at_corner > 0 ? 1 : 0) - chord_slope(kink));
-      for (double share : {1.0, 0.3}) {
-        const Point trial = tilt + share * change * row;
-        if (const double value = highest(box, trial); value < best) {
-          best = value, tilt = trial;
-          break;
-        }
+    // Other slopes only level the bound out, so they cannot help unless its middle is low.
+    const double middle = tilt.dot(box.centre) + lift;
+    if (!refine || best + lift <= 0 || middle > -0.1 * relaxed.spread) return best + lift;
+    const Point chords = tilt;
+    for (int pass = 0; pass < 2 && best + lift > 0; ++pass) {
+      const Point corner = (tilt.array() > 0).select(box.radius, -box.radius);
+      Point exact = chords;
+      for (const Kink& kink : cell.kinks) {
+        const double c = e.dot(C_.col(kink.row)), pull = (c - std::abs(c)) / 2;
+        const bool positive = kink.centre + rows_[kink.row].dot(corner) > 0;
+        exact += pull * (positive - kink.slope) * rows_[kink.row];
       }
-      if (best + lift <= 0) break;
+      const Point from = tilt;
+      for (double share : {0.03, 0.07, 0.15, 0.3, 0.55, 1.0}) {
+        const Point trial = from + share * (exact - from);
+        if (const double value = highest(box, trial); value < best) best = value, tilt = trial;
+      }
+      if (tilt == from) break;
     }
     return best + lift;
   }
 
   int dimensions_;
+  Eigen::Matrix<double, kBoxDimensions, kBoxDimensions> basis_ = decltype(basis_)::Zero();
+  Point stretch_;
   std::vector<Point> rows_;
   Eigen::Matrix<double, Outputs, Eigen::Dynamic> C_;
   RowVector sizes_;
-  Linear leaked_;
+  double leak_;
+  Linear total_;  // U^T C
   double level_, alarm_, rounding_;
 };
 
