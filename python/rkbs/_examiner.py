@@ -38,7 +38,7 @@ class Examiner:
                 self._learn(found.thetas)
                 if bound.best.value < floor or self.descent.resources.expired:
                     return False
-            if relative_gap(before, bound.best.value) <= 0.15 * tol:
+            if relative_gap(before, bound.best.value) <= 0.3 * tol:
                 return True
 
     def prove(self, margin: float, cells: int = 2**62) -> bool | None:

@@ -1,0 +1,45 @@
+"""What fits in little memory, and what is refused before it is tried."""
+
+import os
+
+import pytest
+
+pytestmark = pytest.mark.skipif("libasan" in os.getenv("LD_PRELOAD", ""), reason="caps memory")
+
+
+def capped(megabytes, setup, code):
+    """Lets `code` map only this much more than `setup` left mapped."""
+    return f"""
+import resource, numpy as np, pytest, rkbs
+from reference import data
+rkbs.interpolate(rkbs.Space(2), *data(5, 2))
+{setup}
+mapped = int(open("/proc/self/statm").read().split()[0]) * resource.getpagesize()
+resource.setrlimit(resource.RLIMIT_AS, (mapped + {megabytes} * 2**20,) * 2)
+{code}
+"""
+
+
+def test_a_million_thetas_need_little_beyond_the_result(python):
+    setup = "space, X = rkbs.Space(6, 1, (4, 4)), data(100, 6)[0]; thetas = space.sample(10**6)"
+    python(capped(763 + 40, setup, "assert space.kernel(X, thetas).shape == (10**6, 100, 1)"))
+
+
+def test_the_search_holds_no_matrix_of_starts_by_rows(python):
+    setup = "g = rkbs.Space(2).dual_function(*data(5000, 2))"
+    python(capped(60, setup, "assert len(g.peaks(starts=20_000)) > 0"))
+
+
+@pytest.mark.parametrize(
+    ("call", "remedy"),
+    [
+        ("rkbs.interpolate(rkbs.Space(2, 3), *data(50_000, 2, 3))", "regularize"),
+        ("rkbs.solve_dual(rkbs.Space(2), *data(5000, 2), np.ones((10**5, 5)))", "regularize"),
+        ("rkbs.Space(10, 1, (10**5, 10**5))", "small widths"),
+        ("rkbs.Space(1).kernel(np.ones(10**5), np.ones((10**5, 4)))", "in parts"),
+        ("rkbs.Space(10).sample(10**10)", "in parts"),
+        ("rkbs.Expansion(rkbs.Space(1, 1, (4, 4)), np.ones((10**4, 33)), 1).to_layers()", "to_torch"),
+    ],
+)
+def test_sizes_past_the_limits_are_refused(call, remedy, python):
+    python(capped(100, "", f"with pytest.raises(ValueError, match='limit.*{remedy}'): {call}"))

@@ -1,0 +1,159 @@
+"""Every loss against cvxpy, on the convex program of a two-layer ReLU network."""
+
+import cvxpy as cp
+import numpy as np
+import pytest
+import reference
+from reference import data
+
+import rkbs
+from rkbs.losses import resolve
+
+
+def log_cosh_value(Z, Y):
+    return np.logaddexp(Z - Y, Y - Z) - np.log(2)
+
+
+LOG_COSH = rkbs.SmoothLoss(log_cosh_value, lambda Z, Y: np.tanh(Z - Y))
+
+# Each gives the loss of every row from the predictions Z.
+ROWS = {
+    "squared": lambda Z, Y: cp.sum(cp.square(Y - Z), axis=1) / 2,
+    rkbs.Huber(0.2): lambda Z, Y: cp.sum(cp.huber(Y - Z, 0.2), axis=1) / 2,
+    "absolute": lambda Z, Y: cp.sum(cp.abs(Y - Z), axis=1),
+    rkbs.Quantile(0.8): lambda Z, Y: cp.sum(cp.maximum(0.8 * (Y - Z), 0.2 * (Z - Y)), axis=1),
+    "maximum": lambda Z, Y: cp.max(cp.abs(Y - Z), axis=1),
+    "euclidean": lambda Z, Y: cp.norm(Y - Z, axis=1),
+    "logistic": lambda Z, Y: cp.sum(cp.logistic(Z) - cp.multiply(Y, Z), axis=1),
+    "softmax": lambda Z, Y: cp.log_sum_exp(Z, axis=1) - cp.sum(cp.multiply(Y, Z), axis=1),
+    LOG_COSH: lambda Z, Y: cp.sum(cp.logistic(2 * (Z - Y)) - (Z - Y) - np.log(2), axis=1),
+}
+
+
+def name(loss):
+    return resolve(loss).name
+
+
+def total(loss, Z, Y, weights):
+    return cp.max(ROWS[loss](Z, Y)) if loss == "maximum" else weights @ ROWS[loss](Z, Y)
+
+
+def targets(loss, Y):
+    if loss == "softmax":
+        return np.eye(Y.shape[1])[np.argsort(np.argsort(Y[:, 0])) * Y.shape[1] // len(Y)]
+    return (np.median(Y, axis=0) < Y).astype(float) if loss == "logistic" else Y
+
+
+def two_input_optimum(loss, X, Y, weights, lam):
+    """The program of Pilanci and Ergen over every activation pattern, for one output."""
+    U = np.column_stack([X, np.ones(len(X))])
+    corners = np.cross(U[:, None], U).reshape(-1, 3)
+    nudges = 1e-6 * np.random.default_rng(0).standard_normal((40, 1, 3))
+    patterns = np.unique((corners + nudges).reshape(-1, 3) @ U.T > 0, axis=0)
+    assert len(patterns) == len(X) * (len(X) - 1) + 2  # the regions of a generic arrangement
+    up, down = cp.Variable((len(patterns), 3)), cp.Variable((len(patterns), 3))
+    z = cp.sum(cp.multiply(patterns, (up - down) @ U.T), axis=0) + cp.Variable()
+    cones = [cp.multiply(2 * patterns - 1, u @ U.T) >= 0 for u in (up, down)]
+    norm = 2 * np.e * cp.sum(cp.norm(up, axis=1) + cp.norm(down, axis=1))
+    objective = total(loss, z[:, None], Y, weights) + lam * norm
+    return cp.Problem(cp.Minimize(objective), cones).solve(cp.CLARABEL)
+
+
+def one_input_optimum(loss, X, Y, weights, lam):
+    """A group lasso over a fine grid of units that includes every kink, for several outputs."""
+    kinks = np.arctan2(-X[:, 0], 1)
+    angles = np.concatenate([np.linspace(0, 2 * np.pi, 700), kinks, kinks + np.pi])
+    H = np.maximum(X * np.cos(angles) + np.sin(angles), 0)
+    V = cp.Variable((len(angles), Y.shape[1]))
+    Z = H @ V + np.ones((len(X), 1)) @ cp.Variable((1, Y.shape[1]))
+    objective = total(loss, Z, Y, weights) + lam * 2 * np.e * cp.sum(cp.norm(V, axis=1))
+    return cp.Problem(cp.Minimize(objective)).solve(cp.CLARABEL)
+
+
+@pytest.mark.parametrize(
+    ("loss", "inputs", "outputs"),
+    [(loss, 1, 3) for loss in ROWS] + [(loss, 2, 1) for loss in ROWS if loss != "softmax"],
+    ids=lambda value: value if isinstance(value, int) else name(value),
+)
+def test_agrees_with_cvxpy(loss, inputs, outputs):
+    X, Y = data(10, inputs, outputs, seed=1, noise=0.3)
+    Y, weights = targets(loss, Y), np.linspace(0.5, 2, 10)
+    lam = 0.005 if loss == "maximum" else 0.04
+    optimum = (one_input_optimum if inputs == 1 else two_input_optimum)(loss, X, Y, weights, lam)
+    space = rkbs.Space(inputs, outputs)
+    solution = rkbs.regularize(space, X, Y, lam, loss, intercept=True, sample_weight=weights, tol=1e-5)
+    assert solution.gap <= 1e-5
+    assert solution.objective == pytest.approx(optimum, rel=3e-5)
+    assert solution.dual_objective <= optimum * (1 + 1e-7)
+    f = solution.function
+    assert len(f.thetas) > 0
+    attained = total(loss, reference.evaluate(f, X), Y, weights).value + lam * f.total_variation
+    assert solution.objective == pytest.approx(attained, rel=1e-10)
+    assert solution.dual_function.peaks(512).values[0] <= lam * (1 + 1e-9)
+    reference.assert_sparse(solution, X)
+
+
+@pytest.mark.parametrize("loss", ROWS, ids=name)
+def test_gradients_and_conjugates(loss):
+    Z, Y = data(6, 3, 3, noise=1)
+    Y, weights = targets(loss, Y), np.linspace(0.5, 2, 6)
+    core = resolve(loss)._core(Y, weights, False)
+    core.anchor(np.zeros_like(Y), 0 if resolve(loss).smooth else 0.7)
+    value, C = core.surrogate(Z)
+    slopes = reference.differences(lambda z: core.surrogate(z.reshape(6, 3))[0], Z.ravel())
+    np.testing.assert_allclose(-C.ravel(), slopes, atol=1e-7)
+    if resolve(loss).smooth and loss is not LOG_COSH:  # Fenchel's equality
+        assert core.dual_value(C) == pytest.approx(value + np.sum(C * Z))
+
+
+def test_the_dual_of_a_users_loss_is_its_scaled_gradient():
+    X, Y = data(40, 3)
+    loss = rkbs.SmoothLoss(lambda z, y: log_cosh_value(z, y).sum(), LOG_COSH.gradient)
+    solution = rkbs.regularize(rkbs.Space(3, 1, (2, 2)), X, Y[:, 0], 0.05, loss)
+    z = solution.function(X)
+    gradient = np.tanh(z - Y[:, 0])
+    share = -solution.dual @ gradient / (gradient @ gradient)
+    np.testing.assert_allclose(solution.dual, -share * gradient, atol=1e-12)
+    assert solution.dual_objective == pytest.approx(share * (loss.value(z, Y[:, 0]) - gradient @ z))
+
+
+def test_labels_in_either_form():
+    X, Y = data(20, 2)
+    labels = (Y[:, 0] > 0.3).astype(int)
+    first, second = (rkbs.regularize(rkbs.Space(2), X, y, 0.1, "logistic") for y in (labels, 2 * labels - 1))
+    assert first.objective == second.objective
+    first, second = (rkbs.regularize(rkbs.Space(2, 2), X, y, 0.1, "softmax") for y in (labels, np.eye(2)[labels]))
+    assert first.objective == second.objective
+
+
+@pytest.mark.parametrize(
+    ("loss", "outputs", "Y", "message"),
+    [
+        ("logistic", 1, [0, 1, 2], "labels 0 and 1"),
+        ("logistic", 1, [1, 1, 1], "only one label"),
+        ("softmax", 2, [0, 1, 2], "labels from 0 to 1"),
+        ("softmax", 3, [0, 1, 1], "no row with the label 2"),
+        ("softmax", 2, [[0.5, 0.6]] * 3, "sum to 1"),
+        ("softmax", 1, [0, 0, 0], "one output for each class"),
+        ("cubic", 1, [0, 1, 2], "loss must be one of"),
+        (rkbs.SmoothLoss(lambda z, y: np.nan, np.subtract), 1, [0, 1, 2], "loss has NaN"),
+        (rkbs.SmoothLoss(lambda z, y: -1, np.subtract), 1, [0, 1, 2], "negative"),
+        (rkbs.SmoothLoss(lambda z, y: 1, lambda z, y: z[:1]), 1, [0, 1, 2], "shape"),
+    ],
+)
+def test_losses_that_do_not_fit(loss, outputs, Y, message):
+    with pytest.raises(ValueError, match=message):
+        rkbs.regularize(rkbs.Space(1, outputs), [0, 1, 2], Y, 0.1, loss, intercept=True)
+
+
+@pytest.mark.parametrize("calls", [0, 10, 100])
+def test_an_exception_in_a_users_loss_comes_through(calls):
+    remaining = iter(range(calls))
+
+    def value(Z, Y):
+        if next(remaining, None) is None:
+            raise KeyError("mine")
+        return log_cosh_value(Z, Y)
+
+    with pytest.raises(KeyError, match="mine"):
+        rkbs.regularize(rkbs.Space(2), *data(30, 2), 0.01, rkbs.SmoothLoss(value, LOG_COSH.gradient))

@@ -1,0 +1,104 @@
+import copy
+import io
+import json
+import pickle
+import zipfile
+from pathlib import Path
+
+import numpy as np
+import pytest
+import reference
+from reference import data, random_function
+
+import rkbs
+
+SPACE = rkbs.Space(2, 1, (3, 2), rkbs.LeakyReLU(0.2), rkbs.Polynomial(2.5, 1.5))
+VERSION_1 = Path(__file__).with_name("version_1.npz")
+
+
+def assert_equal(f, g):
+    assert (f.space, f.vector) == (g.space, g.vector)
+    for name in ("thetas", "coefficients", "intercept", "input_shift", "input_scale", "output_scale"):
+        np.testing.assert_array_equal(getattr(f, name), getattr(g, name))
+
+
+@pytest.mark.parametrize(
+    "f",
+    [
+        random_function(SPACE, input_shift=[1, 2], input_scale=3, output_scale=4, vector=True),
+        rkbs.Expansion(rkbs.Space(2, 3, (), "tanh"), [], []),
+    ],
+)
+def test_round_trips(f, tmp_path):
+    f.save(tmp_path / "modèle")
+    assert [path.name for path in tmp_path.iterdir()] == ["modèle"]
+    f(np.ones((1, 2)))
+    for other in (rkbs.load(tmp_path / "modèle"), pickle.loads(pickle.dumps(f)), copy.deepcopy(f)):
+        assert_equal(f, other)
+
+
+def test_version_1_opens_whole():
+    f, X = rkbs.load(VERSION_1), data(5, 2)[0]
+    thetas = np.arange(40).reshape(2, 20) / 40 - 0.4
+    scalings = {"input_shift": [1, -1], "input_scale": [2, 4], "output_scale": 3}
+    assert_equal(f, rkbs.Expansion(SPACE, thetas, [2, -5], 0.5, vector=True, **scalings))
+    K = reference.kernel(SPACE, (X - [1, -1]) / [2, 4], thetas)[:, :, 0]
+    np.testing.assert_allclose(f(X), 0.5 + 3 * (2 * K[0] - 5 * K[1]))
+
+
+def test_solutions_pickle():
+    solution = rkbs.regularize(rkbs.Space(3), *data(12, 3), 0.1, rkbs.Huber(0.5))
+    for other in (pickle.loads(pickle.dumps(solution)), copy.deepcopy(solution)):
+        reference.assert_same_bits(solution, other)
+        assert rkbs.prove(other).gap <= 1e-3
+
+
+def test_a_failed_save_leaves_the_old_file(tmp_path, monkeypatch):
+    f = random_function(SPACE)
+    f.save(tmp_path / "f.npz")
+
+    def fail(file, **arrays):
+        file.write(b"PK")
+        raise OSError("disk full")
+
+    monkeypatch.setattr(np, "savez", fail)
+    with pytest.raises(OSError, match="disk full"):
+        (2 * f).save(tmp_path / "f.npz")
+    assert len(list(tmp_path.iterdir())) == 1
+    assert_equal(f, rkbs.load(tmp_path / "f.npz"))
+
+
+def rewritten(path, header=(), **arrays):
+    contents = dict(np.load(VERSION_1))
+    contents["header"] = json.dumps(json.loads(str(contents["header"])) | dict(header))
+    np.savez(path, **{name: value for name, value in (contents | arrays).items() if value is not None})
+    return path
+
+
+def test_files_that_are_refused(tmp_path):
+    path, whole = tmp_path / "f.npz", VERSION_1.read_bytes()
+    for contents in [whole[:size] for size in range(0, len(whole), 97)] + [b"x,y\n1,2\n"]:
+        path.write_bytes(contents)
+        with pytest.raises(ValueError, match="truncated"):
+            rkbs.load(path)
+    for changes in [
+        {"header": {"format": "other"}},
+        {"header": {"widths": [10**9, 10**9]}},
+        {"thetas": None},
+        {"coefficients": np.array([1, np.nan])},
+        {"coefficients": np.array([1, None])},
+    ]:
+        with pytest.raises(ValueError, match="not a function saved by rkbs"):
+            rkbs.load(rewritten(path, **changes))
+    with pytest.raises(ValueError, match="Upgrade"):
+        rkbs.load(rewritten(path, {"version": 2}))
+
+
+def test_absurd_sizes_are_refused_before_allocation(tmp_path):
+    path, member = rewritten(tmp_path / "f.npz", {"atoms": 10**7}, thetas=None), io.BytesIO()
+    declaration = {"descr": "<f8", "fortran_order": False, "shape": (10**7, 20)}
+    np.lib.format.write_array_header_1_0(member, declaration)
+    with zipfile.ZipFile(path, "a") as archive:
+        archive.writestr("thetas.npy", member.getvalue())
+    with pytest.raises(ValueError, match="declares the shape"):
+        rkbs.load(path)
