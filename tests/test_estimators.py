@@ -40,8 +40,9 @@ def test_defaults_come_close_to_the_noise():
 
 
 def test_the_path_goes_low_enough_for_noise_free_data():
-    X, Y = data(240, 2, noise=0)
-    assert error(RKBSRegressor(), X, Y) < 0.01 * Y.std()
+    X = np.random.default_rng(0).uniform(-1, 1, (240, 2))
+    y = np.sin(2 * X[:, 0]) * X[:, 1]
+    assert error(RKBSRegressor(), X, y) < 0.003 * y.std()
 
 
 def test_useless_columns_are_played_down():

@@ -4,6 +4,7 @@
 #include <pthread.h>
 
 #include <exception>
+#include <stdexcept>
 
 namespace rkbs {
 namespace {
@@ -31,6 +32,11 @@ bool Control::expired() {
     interrupt_();
   }
   return failed_ || now >= seconds_;
+}
+
+void Control::checkpoint() {
+  expired();
+  if (failed_) throw std::runtime_error("abandoned");  // for_each reports the first error instead
 }
 
 void Control::for_each(Index count, const std::function<void(Index)>& task) {

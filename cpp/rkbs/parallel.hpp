@@ -22,6 +22,9 @@ class Control {
   // Whether an iterative method should return what it has. Any thread may ask.
   bool expired();
 
+  // Throws if the call has been interrupted. For long work that has no partial result.
+  void checkpoint();
+
   // Calls task(i) for 0 <= i < count, in any order, and rethrows the first exception. A task
   // writes to its own outputs alone, so that results do not depend on the number of threads.
   // Calls do not nest.

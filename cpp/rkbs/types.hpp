@@ -10,7 +10,7 @@ using Matrix = Eigen::Matrix<double, Eigen::Dynamic, Eigen::Dynamic, Eigen::RowM
 using Vector = Eigen::VectorXd;
 using RowVector = Eigen::RowVectorXd;
 
-// A caller's buffer. Never reduce over one with Eigen: the order of its sums depends on the
+// Never reduce with Eigen over a view of a caller's buffer: the order of its sums depends on the
 // address, and results must not.
 using MatrixView = Eigen::Ref<const Matrix>;
 

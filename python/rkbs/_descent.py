@@ -11,6 +11,8 @@ from ._problem import Atoms, Problem
 from ._resources import Resources
 from ._search import rounding_unit
 
+_MOST_CANDIDATES = 1000  # a refit's time and memory grow with the square of its atoms
+
 
 class Descent:
     """Minimises surrogate(f(X)) + lam * norm(f) over the atoms that it is shown.
@@ -57,19 +59,19 @@ class Descent:
 
     @property
     def noise(self) -> float:
-        """About how far rounding in the predictions moves g, as a share of lam."""
+        """About how far rounding in the predictions moves g."""
         problem = self.problem
         size = math.sqrt(problem.narrow.weight._core.best_output(0.0)) * 0.3
         error = 1e-16 * (np.abs(self.Z).max() + size * self.norm)
         stiffness = 1 if problem.loss.smooth else 1 / self.softness
-        return float(error * stiffness * size * math.sqrt(np.square(problem.weights).sum()) / self.lam)
+        return float(error * stiffness * size * math.sqrt(np.square(problem.weights).sum()))
 
     def refit(self, candidates: Array, accuracy: float, steps: int = 20) -> None:
-        """Solves the convex problem over the atoms in use and the candidates."""
+        """Solves the convex problem over the atoms in use and the first candidates."""
         after = core.refit(
-            *self._arguments(self.atoms.offered(candidates)),
+            *self._arguments(self.atoms.offered(candidates[:_MOST_CANDIDATES])),
             steps,
-            accuracy * self.lam,
+            max(accuracy, 1e-11) * self.lam + 10 * self.noise,
             self.resources.control(),
         )
         self.move_to(Atoms(*after))
@@ -86,7 +88,7 @@ class Descent:
     def slide(self, evaluations: int, rounding: float, accuracy: float) -> None:
         """Moves all atoms together by a local method, until it gains less than `accuracy`."""
         narrow, X = self.problem.narrow, self.problem.X
-        single = accuracy >= 1e-6 and self.noise < 1e-11 and self.lam > 0
+        single = accuracy >= 1e-6 and self.noise < 1e-11 * self.lam
         settings = core.Slide(evaluations, rounding * rounding_unit(narrow, X), accuracy, single)
         moved = core.slide(*self._arguments(self.atoms), settings, self.resources.control())
         self.move_to(Atoms(*moved))

@@ -53,8 +53,6 @@ class Examiner:
         control = self.descent.resources.control()
         verdict = core.decide(problem.narrow._core, problem.X, best.C, level, alarm, cells, control)
         self.proved = verdict.proved
-        import os,time
-        if os.environ.get("V"): print("   proof", margin, verdict.proved, verdict.cells, len(verdict.peaks), round(self.descent.resources.seconds,1))
         if verdict.proved:
             candidate = bound.rated(best, level)
             if candidate.value >= bound.proven.value or not problem.loss.conjugate:

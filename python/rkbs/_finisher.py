@@ -5,8 +5,8 @@ from dataclasses import replace
 import numpy as np
 
 from . import _highs
-from ._descent import Descent
 from ._problem import Atoms
+from ._scout import Scout
 from .losses import Equality
 
 _MOST_MISSES = 30
@@ -14,8 +14,8 @@ _MOST_PENALTY = 1e12
 
 
 class Finisher:
-    def __init__(self, descent: Descent) -> None:
-        self.descent, self.problem = descent, descent.problem
+    def __init__(self, scout: Scout) -> None:
+        self.scout, self.descent, self.problem = scout, scout.descent, scout.descent.problem
         self.linear = self.problem.loss._slopes is not None and _highs.fits(self.problem.Y.size)
         self.penalty = 0.0  # on an interpolant's residual, which keeps the program feasible
         self.misses = 0  # programs in a row that gave no usable function
@@ -29,13 +29,13 @@ class Finisher:
         descent = self.descent
         atoms, centre, softness = descent.atoms, descent.centre, descent.softness
         if self.linear:
-            self._harden()
-        result = self.vertex() if self.linear else self._tidied(tol)
+            self._harden(tol)
+        result = self.vertex(tol) if self.linear else self._tidied(tol)
         descent.atoms = atoms
         descent.anchor(centre, softness)
         return result
 
-    def vertex(self, adopt: bool = False) -> Atoms | None:
+    def vertex(self, tol: float, adopt: bool = False) -> Atoms | None:
         """Solves the linear program over the atoms in use and the best of the pool.
 
         With `adopt`, the descent takes its solution and dual, even if that misses a target.
@@ -48,7 +48,7 @@ class Finisher:
             values = problem.price(descent.C, descent.pool, resources)
             offered = offered.offered(descent.pool[np.argsort(-values, kind="stable")[:count]])
         self.penalty = self.penalty or 1e3 * float(np.abs(descent.C).max())
-        vertex = _highs.solve(problem, offered, self.penalty, resources)
+        vertex = _highs.solve(problem, offered, resources, self.penalty, min(1e-3, 0.02 * tol))
         self.misses += 1
         if vertex is None:
             self.misses += 4  # nothing will have changed by the next try
@@ -63,16 +63,18 @@ class Finisher:
         self.misses = 0
         return atoms
 
-    def _harden(self) -> None:
+    def _harden(self, tol: float) -> None:
         """Nearly solves the linear program over the pool, by steps far cheaper than HiGHS's."""
         descent = self.descent
         for _ in range(8):
             before = descent.C
-            if descent.noise > 1e-5:
+            if descent.noise > 1e-5 * descent.lam:
                 return
             descent.anchor(descent.C, descent.softness / 8)
-            descent.refit(descent.pool[:0], 1e-5)
-            descent.refit_pool(1e-5, passes=5)
+            descent.refit(descent.pool[:0], 0.003 * tol)
+            if self.problem.interpolates and len(descent.atoms.thetas) < self.problem.Y.size:
+                descent.remember(self.scout.glance(descent.C).thetas)  # the last misses need new atoms
+            descent.refit_pool(0.01 * tol, passes=3)
             if np.abs(descent.C - before).max() < 0.01 * np.abs(before).max():
                 return
 
@@ -93,5 +95,5 @@ class Finisher:
             return descent.atoms
         # Theorem 18: the least interpolant of the predictions is as good, and has few atoms.
         fitted = replace(problem, Y=descent.Z, loss=Equality(), lam=1.0)
-        vertex = _highs.solve(fitted, descent.atoms, np.inf, descent.resources)
+        vertex = _highs.solve(fitted, descent.atoms, descent.resources)
         return descent.atoms if vertex is None else Atoms.signed(problem.narrow, *vertex.atoms)

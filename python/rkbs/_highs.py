@@ -16,7 +16,13 @@ from .losses import Maximum
 MOST_ROWS = 6000
 _MOST_ENTRIES = 2 * MOST_ROWS**2
 _OPTIONS = {"output_flag": False, "threads": 1, "presolve": "off", "small_matrix_value": 1e-12}
-_PRIMAL_SIMPLEX = 4
+# A warm basis is feasible and nearly optimal. The primal simplex method keeps it so, unless HiGHS
+# perturbs the bounds or scales the problem again.
+_WARM_OPTIONS = {
+    "simplex_strategy": 4,
+    "primal_simplex_bound_perturbation_multiplier": 0.0,
+    "simplex_scale_strategy": 0,
+}
 # (from the atoms in use?, tolerance). A badly conditioned basis can defeat the first attempts.
 _ATTEMPTS = ((True, 1e-9), (False, 1e-9), (False, 1e-7))
 
@@ -41,15 +47,17 @@ def check_size(rows: int, columns: int = 0) -> None:
         )
 
 
-def solve(problem: Problem, start: Atoms, penalty: float, resources: Resources) -> Vertex | None:
+def solve(problem: Problem, start: Atoms, resources: Resources, penalty: float = np.inf, accuracy: float = 0.0) -> Vertex | None:
     """Minimises a piecewise-linear problem over nonnegative coefficients of the given atoms.
 
-    Interpolation may miss a target at the cost of `penalty` per unit, which may be infinite. The
-    atoms in use make the first basis. Returns None if HiGHS finds no optimum in time.
+    Interpolation may miss a target at the cost of `penalty` per unit, and the dual may exceed its
+    bound by the share `accuracy`. The atoms in use make the first basis. Returns None if HiGHS finds
+    no optimum in time.
     """
     program = _Program(problem, start, penalty, resources)
     for warm, tolerance in _ATTEMPTS[0 if start.coefficients.any() else 1 :]:
-        solution = _run(program, warm, tolerance, resources)
+        tolerances = {"primal_feasibility_tolerance": tolerance, "dual_feasibility_tolerance": max(tolerance, accuracy)}
+        solution = _run(program, warm, tolerances, resources)
         if solution is not None:
             return program.vertex(np.array(solution.col_value), np.array(solution.row_dual))
     return None
@@ -106,8 +114,8 @@ class _Program:
                 highs.addCol(price, 0.0, np.inf, 0, [], []),
                 highs.addRows(rows, -free, zeros, 3 * rows, 3 * each, parts.T.ravel(), entries),
             ]
-        elif warm:  # the basis is nearly feasible, which suits the primal simplex
-            statuses.append(highs.setOptionValue("simplex_strategy", _PRIMAL_SIMPLEX))
+        elif warm:
+            statuses += [highs.setOptionValue(*option) for option in _WARM_OPTIONS.items()]
             statuses.append(highs.setBasis(self._basis()))
         return statuses
 
@@ -141,7 +149,7 @@ class _Program:
         return Vertex(Atoms(self.start.thetas, x[:n] / self.sizes, intercept), C)
 
 
-def _run(program: _Program, warm: bool, tolerance: float, resources: Resources) -> Any:
+def _run(program: _Program, warm: bool, tolerances: dict[str, float], resources: Resources) -> Any:
     """Solves on a thread of its own, and returns the optimum or None.
 
     HiGHS keeps its scheduler per thread, so this neither meets nor sets that of the user's own
@@ -151,7 +159,6 @@ def _run(program: _Program, warm: bool, tolerance: float, resources: Resources) 
 
     def work() -> Any:
         highs = highspy.Highs()
-        tolerances = {f"{side}_feasibility_tolerance": tolerance for side in ("primal", "dual")}
         statuses = [highs.setOptionValue(*option) for option in (_OPTIONS | tolerances).items()]
         statuses += program.load(highs, warm)
         if highspy.HighsStatus.kError in statuses:
@@ -159,8 +166,6 @@ def _run(program: _Program, warm: bool, tolerance: float, resources: Resources) 
         highs.cbSimplexInterrupt.subscribe(lambda event: event.interrupt(abandoned.is_set()))
         failed = abandoned.is_set() or highs.run() == highspy.HighsStatus.kError
         optimal = not failed and highs.getModelStatus() == highspy.HighsModelStatus.kOptimal
-        import os
-        if os.environ.get("V"): print("   LP", program.columns.shape, highs.getModelStatus(), highs.getInfo().simplex_iteration_count, highs.getRunTime())
         return highs.getSolution() if optimal else None
 
     worker = ThreadPoolExecutor(1, "rkbs-highs")

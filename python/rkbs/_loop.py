@@ -9,13 +9,14 @@ from ._bound import Bound, Dual
 from ._checks import Array
 from ._descent import Descent
 from ._examiner import Examiner
+from ._finisher import Finisher
 from ._options import Options
 from ._problem import Atoms, Problem
 from ._progress import ProgressBar
 from ._resources import Resources
 from ._schedule import Schedule
 from ._scout import Scout
-from ._search import Found, K
+from ._search import Found
 from .solution import Progress, Round, Status, relative_gap
 
 _AIM = 0.75  # the share of tol that the gap must reach before it is checked
@@ -33,12 +34,13 @@ class Loop:
         self.problem, self.options, self.resources = problem, options, resources
         self.began = time.monotonic()
         self.descent = Descent(problem, start, pool, resources)
-        self.schedule = Schedule(self.descent, options.tol)
         self.bound = Bound(self.descent)
         self.scout = Scout(self.descent, options.seed)
+        self.schedule = Schedule(Finisher(self.scout), options.tol)
         self.examiner = Examiner(self.bound, self.scout)
         self.history: list[Round] = []
         self.checked: float | None = None  # the last bound to have passed its check
+        self.next_refresh = 0.0
         self.best, self.objective = start, math.inf
         self._attain(start)
         if not problem.loss.smooth:  # its dual cannot be read off a function: begin from the top
@@ -71,12 +73,9 @@ class Loop:
         for number in range(1, self.options.max_rounds + 1):
             self._attain(descent.atoms)
             found = self._search()
-            if self._estimated_gap <= aim * tol:
-                converged = self._conclude(tol, check)
-            else:
-                converged = False
-                if self.objective == math.inf and schedule.ripe(self._estimated_gap):
-                    self._attain(schedule.finish())
+            converged = self._estimated_gap <= aim * tol and self._conclude(tol, check)
+            if self.problem.interpolates and not converged:
+                self._refresh_interpolant()
             stop = self._record()
             bar.show(self._estimated_gap, len(descent.atoms.thetas))
             if converged:
@@ -94,10 +93,9 @@ class Loop:
 
     def _search(self) -> Found:
         """Searches at a new dual, and offers that as a bound."""
-        early = self.schedule.early
-        C = self.bound.probe(blend=not early)
+        C = self.bound.probe(blend=not self.schedule.early)
         accuracy = min(1e-3, 0.03 * max(self.schedule.tol, self._estimated_gap))
-        found, peak = self.scout.search(C, accuracy, early)
+        found, peak = self.scout.search(C, accuracy, self.schedule.hasty)
         self.bound.revise(found.thetas)
         if not self.descent.resources.expired:  # a search cut short would flatter it
             self.bound.offer(C, peak)
@@ -115,6 +113,14 @@ class Loop:
             return True
         self.schedule.caution *= 2
         return False
+
+    def _refresh_interpolant(self) -> None:
+        """Makes an interpolant now and then, so that a solve that is cut short has a good one."""
+        schedule, rounds = self.schedule, len(self.history)
+        ripe = self._estimated_gap < 0.1 and schedule.bias < 0.01 and rounds >= self.next_refresh
+        if ripe and self.objective > 1.007 * schedule.estimate:
+            self._attain(schedule.finish())
+            self.next_refresh = 1.3 * rounds
 
     def _attain(self, atoms: Atoms | None, good_enough: float = 0.0) -> None:
         """Keeps a function if its objective is the best so far, or good enough."""
@@ -153,7 +159,6 @@ class Loop:
         starts, self.scout.starts = self.scout.starts, 0
         values = (len(self.history) + 1, seconds, self.objective, self.dual.value, count, starts)
         self.history.append(Round(*values))
-        if K("V", 0) and (len(self.history) % K("V", 0) == 0 or starts > 6000): d=self.descent; print(f"r{values[0]} t={seconds:.2f} est={self.schedule.estimate:.8g} dual={values[3]:.8g} gap={self._estimated_gap:.2g} n={len(d.atoms.thetas)} starts={starts} lam={d.lam:.2g} mu={d.softness:.2g} bias={self.schedule.bias:.2g} tr={self.bound.trust:.2f} pause={self.schedule.pause} ex={self.schedule.exact} pen={self.schedule.finisher.penalty:.2g}")
         callback = self.options.callback
         return bool(callback and callback(Progress(*values, self.problem.function(self.atoms))))
 

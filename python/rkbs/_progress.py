@@ -1,6 +1,7 @@
 """A progress bar for long solves, shown in a terminal or a notebook and never in a log."""
 
 import math
+import shutil
 import sys
 import time
 from typing import Any
@@ -29,7 +30,8 @@ class ProgressBar:
         if not self.shown or time.monotonic() < self.due:
             return
         if self.bar is None:
-            self.bar = _Bar(total=1.0, leave=False, bar_format="rkbs |{bar}| {desc}")
+            columns, rows = shutil.get_terminal_size()
+            self.bar = _Bar(total=1.0, leave=False, ncols=columns - 1, nrows=rows, bar_format="rkbs |{bar}| {desc}")
         self.bar.n = math.log(min(max(gap, self.tol), 1.0)) / math.log(self.tol)
         self.bar.set_description_str(f"estimated gap {gap:.2g}, {atoms} atoms")
 

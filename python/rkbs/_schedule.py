@@ -8,19 +8,19 @@ and takes over altogether once the softness can fall no further in double precis
 import numpy as np
 
 from ._checks import Array
-from ._descent import Descent
 from ._finisher import Finisher
 from ._problem import Atoms
-from ._search import Found, K
+from ._search import Found
 
 _COOLING = 0.5
 
 
 class Schedule:
-    def __init__(self, descent: Descent, tol: float) -> None:
-        self.descent, self.problem, self.tol = descent, descent.problem, tol
-        self.finisher = Finisher(descent)
+    def __init__(self, finisher: Finisher, tol: float) -> None:
+        self.descent, self.problem, self.tol = finisher.descent, finisher.problem, tol
+        self.finisher = finisher
         self.started = False
+        self.cooled = True  # whether the last step moved on to a harder problem
         self.exact = False  # whether HiGHS has taken over
         self.caution = 1.0  # grows when the estimate of an interpolant's norm proves too low
         self.rest = self.pause = 0  # rounds without a slide: still to go, and the last time
@@ -31,6 +31,11 @@ class Schedule:
         if not self.started or self.descent.lam > self.problem.lam:
             return True
         return not self.problem.loss.smooth and not self.exact and self.bias > 0.5
+
+    @property
+    def hasty(self) -> bool:
+        """Whether rough steps are enough: early on, for as long as they keep up with the path."""
+        return self.cooled and self.early
 
     @property
     def hopeless(self) -> bool:
@@ -55,16 +60,12 @@ class Schedule:
         floor = descent.norm if problem.interpolates else descent.loss.dual_value(descent.C)
         return 1 - floor / self.estimate if self.estimate > 0 else 0.0
 
-    def ripe(self, gap: float) -> bool:
-        """Whether to make a first interpolant now, so that a solve cut short has one."""
-        return gap < K("RIPE", 0.08) and self.bias < K("RB", 0.01) and not self.finisher.misses
-
     def step(self, found: Found, centre: Array, gap: float) -> None:
         """Goes on with the peaks of a search. `centre` is the best dual so far."""
         descent = self.descent
         descent.remember(np.concatenate([found.thetas, descent.atoms.thetas]))
         if self.exact:
-            self.finisher.vertex(adopt=True)
+            self.finisher.vertex(self.tol, adopt=True)
             return
         thetas, values = self.problem.align(descent.C, found.thetas, descent.resources)
         peak = float(values.max(initial=0.0))
@@ -73,15 +74,18 @@ class Schedule:
         accuracy = min(1e-3, 0.03 * gap)
         before = descent.surrogate
         descent.refit(thetas[(values > 0.9 * min(peak, descent.lam)) | (found.values > descent.lam)], accuracy)
-        if self.early:
-            descent.slide(50, 0.03, 1e-6)
-            descent.merge(3 * accuracy)
-            descent.refit(thetas[:0], accuracy)
-            if len(descent.given):
-                descent.refit_pool(accuracy)
-            return
-        self._slide(before - descent.surrogate, gap, accuracy)
-        descent.refit_pool(accuracy)
+        if self.hasty:
+            self._slide(50, 0.03, accuracy, False)
+        elif self.rest:
+            self.rest -= 1
+        else:  # slide ever more rarely while that gains less than the new peaks do
+            refit_gain = before - descent.surrogate
+            rounding = min(0.03, 0.3 * gap) / (1 + self.pause)
+            gain = self._slide(100, rounding, accuracy, self.problem.space._rectified)
+            self.pause = 0 if gain > 0.5 * refit_gain else min(2 * self.pause + 1, 15)
+            self.rest = self.pause
+        if len(descent.given) or not self.hasty:
+            descent.refit_pool(accuracy)
 
     def finish(self) -> Atoms | None:
         """The function in its final form, or None if an interpolant was wanted and not found."""
@@ -105,27 +109,25 @@ class Schedule:
     def _cool(self, peak: float, centre: Array) -> None:
         """Moves on to a harder problem, once the present one is solved about as well as it fits."""
         descent, problem, bias = self.descent, self.problem, self.bias
-        ready = peak < descent.lam * (1 + K("SM", 10.0) * bias)
+        ready = peak < descent.lam * (1 + 5 * bias)
+        self.cooled = ready
         if problem.loss.smooth:
             descent.lam = max(problem.lam, descent.lam * (_COOLING if ready else 1))
             return
-        frozen = descent.noise > 0.01 * self.tol  # past this, rounding would swamp the dual
+        frozen = descent.noise > 0.01 * self.tol * descent.lam  # past this, rounding would swamp the dual
         cool = ready and not frozen and bias > 0.1 * self.tol
         # Interpolation stays centred at zero, which makes its bias an honest one.
         centred = not problem.interpolates and not self.early
         descent.anchor(centre * centred, descent.softness * (_COOLING if cool else 1))
         self.exact = frozen and self.finisher.linear
 
-    def _slide(self, refit_gain: float, gap: float, accuracy: float) -> None:
-        """Slides, but ever more rarely while that gains less than the new peaks do."""
+    def _slide(self, evaluations: int, rounding: float, accuracy: float, mix: bool) -> float:
+        """Slides and refits, and returns the gain. With `mix` the refit may take old atoms back."""
         descent = self.descent
-        if self.rest:
-            self.rest -= 1
-            return
-        old, before = descent.atoms.thetas, descent.surrogate
-        descent.slide(K("S", 150), min(K("SRMAX", 0.03), K("SR", 0.3) * gap), 0.01 * accuracy)
+        old, before = descent.atoms, descent.surrogate
+        descent.slide(evaluations, rounding, 0.003 * accuracy)
         descent.merge(3 * accuracy)
-        # On rounded kinks a slide may go wrong, so the refit can take the old atoms back.
-        descent.refit(old if descent.surrogate > before or self.problem.space._rectified else old[:0], accuracy)
-        paid = before - descent.surrogate > K("PAY", 1.0) * refit_gain
-        self.rest = self.pause = 0 if paid else min(2 * self.pause + 1, K("PAUSE", 15))
+        descent.refit(old.thetas if mix else old.thetas[:0], accuracy)
+        if descent.surrogate > before:  # the rounded kinks misled it
+            descent.move_to(old)
+        return before - descent.surrogate

@@ -6,7 +6,7 @@ import numpy as np
 
 from ._checks import Array
 from ._descent import Descent
-from ._search import BATCH, Found, K, Search, joined
+from ._search import BATCH, Found, Search
 from ._seeds import key
 
 _POOL = 2000  # peaks kept, besides four for each atom
@@ -31,20 +31,20 @@ class Scout:
         reach = min(space.inputs * max(len(space.widths), 1), 8)
         return 8 * reach * (len(self.descent.atoms.thetas) + 32) + 18 * BATCH
 
-    def search(self, C: Array, accuracy: float, early: bool) -> tuple[Found, float]:
+    def search(self, C: Array, accuracy: float, hasty: bool) -> tuple[Found, float]:
         """A round's search. Returns its peaks, and the highest that is known for C."""
         descent = self.descent
         atoms = descent.atoms.thetas
         highest = descent.trim_pool(C, _POOL + 4 * len(atoms))
         known = descent.pool[:32]
-        if early:
+        if hasty:
             found = self._run(C, accuracy, BATCH, atoms, known)
             return found, max(highest, found.highest)
         # A refit costs the square of the atoms, so with many it pays to bring it more peaks.
-        least = 1 + min(len(atoms) // 40, len(atoms) ** 2 // (K("LB", 3000) * atoms.shape[1]))
+        least = 1 + min(len(atoms) // 40, len(atoms) ** 2 // (3000 * atoms.shape[1]))
         known = np.concatenate([atoms[self.searches % 2 :: 2], known])
         found = self._run(C, accuracy, max(least, self.batches) * BATCH, atoms, known)
-        scarce = (found.values > descent.lam * (1 + accuracy)).sum() < K("NEW", 8)
+        scarce = (found.values > descent.lam * (1 + accuracy)).sum() < 16
         most = self.audit_starts // (32 * BATCH)
         self.batches = max(1, min(most, self.batches + (1 if scarce else -1)))
         return found, max(highest, found.highest)
@@ -62,9 +62,16 @@ class Scout:
             parents, known = np.concatenate([found.thetas[:32], parents]), known[:0]
             yield found
 
+    def glance(self, C: Array) -> Found:
+        """A few rough peaks."""
+        self.searches += 1
+        self.starts += BATCH
+        parents = self.descent.atoms.thetas
+        return self._search(C, 0.1).glance(key(self.seed, self.searches - 1), BATCH // 2, parents)
+
     def climb(self, C: Array, accuracy: float, thetas: Array) -> Found:
         """The peaks above these points."""
-        return self._search(C, accuracy).finish(Found.at(thetas[:0]), 0, thetas)
+        return self._search(C, accuracy).finish(Found.at(thetas[:0]), 0, thetas, sharp=True)
 
     def _search(self, C: Array, accuracy: float) -> Search:
         problem, descent = self.descent.problem, self.descent
@@ -75,6 +82,5 @@ class Scout:
         search, number = self._search(C, accuracy), self.searches
         self.searches += 1
         self.starts += 2 * starts
-        fresh = search.explore(key(self.seed, number, 0), starts, number)
-        mutated = search.explore(key(self.seed, number, 1), starts, number + 1, parents)
-        return search.finish(joined([fresh, mutated]), max(32, starts // 5), known)
+        found = search.explore(key(self.seed, number), 2 * starts, number, parents)
+        return search.finish(found, max(32, starts // 5), known, number % 3 == 0)

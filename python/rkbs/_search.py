@@ -2,7 +2,6 @@
 
 import functools
 import math
-import os
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from typing import NamedTuple
@@ -15,12 +14,9 @@ from ._native import core, thread_count
 from ._resources import Resources
 from .space import Space
 
-def K(name, default):
-    return type(default)(os.environ.get(name, default))
-
 BATCH = 128  # starts compete within fixed batches, so no division of the work changes the result
 _SURVIVORS = 16  # of each batch
-ROUNDINGS = (0.15, 0.05, 0.015)
+ROUNDINGS = (0.15, 0.05, 0.015, 0.0)
 _SAME_PEAK = 0.02  # relative distance between values on the data
 _LOCAL_CHUNK, _REMOTE_CHUNK = 64 * BATCH, 8 * BATCH
 
@@ -86,13 +82,15 @@ class Search:
     resources: Resources
 
     def explore(self, key: int, starts: int, style: int, parents: Array | None = None) -> Found:
-        """Climbs a short way from random starts, fresh or near `parents`; keeps the promising.
+        """Climbs a short way from random starts, and keeps the promising ones.
 
+        With `parents`, every other batch holds mutations of them, and the batches must be whole.
         `style` counts through the amounts by which a rectifier's kink is rounded on the way. Each
-        finds peaks that the others miss.
+        finds peaks that the others miss. With none, starts gather where C is large, which is where
+        the narrowest peaks are.
         """
         parents = self.space._no_atoms if parents is None else parents
-        fit = max(1, 2**22 // (self.space.n_parameters * BATCH)) * BATCH
+        fit = max(1, 2**21 // (self.space.n_parameters * BATCH)) * 2 * BATCH
         size = min(fit, _LOCAL_CHUNK if self.resources.executor is None else _REMOTE_CHUNK)
         rounding = ROUNDINGS[style % len(ROUNDINGS)]
         firsts = range(0, starts, size)
@@ -108,13 +106,16 @@ class Search:
         found = self._climb(Found.at(np.concatenate([fresh, mutated])), 30, 0.05, 0.5, self._single(0.1))
         return self.distinct(found, 0.1, 2 * starts)
 
-    def finish(self, found: Found, count: int, known: Array | None = None) -> Found:
-        """Climbs to the top from the best `count` distinct points, and from all `known` ones."""
+    def finish(self, found: Found, count: int, known: Array | None = None, sharp: bool = False) -> Found:
+        """Climbs to the top from the best `count` distinct points, and from all `known` ones.
+
+        Unless `sharp`, kinks stay slightly rounded for all but the last digits of the highest.
+        """
         found = self.distinct(found, _SAME_PEAK, count)
         if known is not None:
             found = joined([found, Found.at(known)])
         single = self._single(self.accuracy)
-        found = self._climb(found, 20 + self._size, 2 * self.accuracy, 0.02, single)
+        found = self._climb(found, 20 + self._size, 0 if sharp else 2 * self.accuracy, 0.02, single)
         found = found.take(np.argsort(-found.values, kind="stable"))
         cut = max(32, count // 8)
         found = joined([self.polish(found.take(slice(cut))), found.take(slice(cut, None))])
@@ -163,15 +164,27 @@ class Search:
     def _noise(self) -> float:
         return single_noise(self.space, self.X, self.C) + 1e-6 * self.height
 
+    @functools.cached_property
+    def _weighty_rows(self) -> Array:
+        """The rows of X, resampled in proportion to |C|."""
+        mass = np.abs(self.C).sum(axis=1).cumsum()
+        return self.X[np.searchsorted(mass, np.linspace(0, mass[-1], len(mass) + 2)[1:-1])]
+
     def _single(self, accuracy: float) -> bool:
         return self._noise < 0.1 * accuracy * self.height
 
     def _explore(self, chunk: _Chunk) -> Found:
         key, first, count, rounding, parents = chunk
         control, single = self.resources.control(), self._single(1e-2)
-        starts = core.sample(self.space._core, self.X, parents, key, first, count, control)
+        X = self.X if rounding else self._weighty_rows
+        sample = functools.partial(core.sample, self.space._core, X)
+        if len(parents):
+            kinds = [sample(each, key ^ n, first // 2, count // 2, control) for n, each in enumerate((parents[:0], parents))]
+            starts = np.hstack([kind.reshape(count // 2 // BATCH, -1) for kind in kinds]).reshape(count, -1)
+        else:
+            starts = sample(parents, key, first, count, control)
         length = self._size // 2
-        found = self._climb(Found.at(starts), 30 + length, rounding, 0.5, single)
+        found = self._climb(Found.at(starts), 30 + length, rounding, 0.5 if rounding else 0.1, single)
         order = np.lexsort((-found.values, np.arange(count) // BATCH))
         found = found.take(order[np.arange(count) % BATCH < _SURVIVORS])
         return self._climb(found, 40 + length, rounding / 6, 0.1, single)

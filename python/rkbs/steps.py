@@ -46,7 +46,7 @@ def _solve(
     _highs.check_size(problem.Y.size, 2 * len(thetas))
     resources = Resources.checked(None)
     start = problem.atoms(None).offered(np.concatenate([thetas, space._negated(thetas)]))
-    vertex = _highs.solve(problem, start, np.inf, resources)
+    vertex = _highs.solve(problem, start, resources)
     if vertex is not None:
         plus, minus = np.split(vertex.atoms.coefficients, 2)
         atoms = Atoms(thetas, plus - minus, vertex.atoms.intercept).take(plus != minus)

@@ -14,7 +14,7 @@ constexpr double kRidge = 1e-13;
 // R^T R = H on the free variables, with R upper triangular, and the vector R^-T slope.
 class Factor {
  public:
-  explicit Factor(const Matrix& H) : H_(H), R_(H.rows(), H.rows()), reduced_(H.rows()) {}
+  explicit Factor(const MatrixView& H) : H_(H), R_(H.rows(), H.rows()), reduced_(H.rows()) {}
 
   const std::vector<Index>& free() const { return free_; }
 
@@ -64,7 +64,7 @@ class Factor {
  private:
   Eigen::Block<const Matrix> corner() const { return R_.topLeftCorner(free_.size(), free_.size()); }
 
-  const Matrix& H_;
+  const MatrixView& H_;
   Matrix R_;
   Vector reduced_;
   std::vector<Index> free_;
@@ -91,7 +91,7 @@ void descend(Factor& factor, Vector& x, Control& control) {
 
 }  // namespace
 
-Vector minimise_nonnegative(const Matrix& H, const Vector& gradient, const Vector& start,
+Vector minimise_nonnegative(const MatrixView& H, const Vector& gradient, const Vector& start,
                             double tolerance, Control& control) {
   constexpr int kSweeps = 200;
   const Index n = start.size();

@@ -65,11 +65,10 @@ struct Model {
     Eigen::MatrixXd corner = H.bottomRightCorner(t, t);
     corner.diagonal() *= 1 + 1e-14;
     follow = -corner.ldlt().solve(Eigen::MatrixXd(H.bottomLeftCorner(t, atoms)));
-    Matrix reduced = H.topLeftCorner(atoms, atoms);
-    reduced.noalias() += H.topRightCorner(atoms, t) * follow;
+    const Vector diagonal = H.diagonal().head(atoms);
+    H.topLeftCorner(atoms, atoms).noalias() += H.topRightCorner(atoms, t) * follow;
     // What cancelled here is known only to rounding.
-    reduced.diagonal() = reduced.diagonal().cwiseMax(0) + 1e-15 * H.diagonal().head(atoms);
-    H = std::move(reduced);
+    H.diagonal().head(atoms) = H.diagonal().head(atoms).cwiseMax(0) + 1e-15 * diagonal;
   }
 
   Matrix H, follow;
@@ -102,11 +101,13 @@ void refit(const Problem& problem, Atoms& atoms, int steps, double tolerance, Co
 
     Hessian hessian = problem.loss.hessian(Z, damping);
     if (step == 0 || hessian.u.size() > 0 || hessian.diagonal != curvature) {
+      model = {};  // frees the old matrix first
       model = Model(gram(problem, thetas, hessian, control), beta.size());
       curvature = std::move(hessian.diagonal);
     }
     if (control.expired()) return;
-    const Vector target = minimise_nonnegative(model.H, gradient, beta, tolerance / 2, control);
+    const Vector target = minimise_nonnegative(model.H.topLeftCorner(beta.size(), beta.size()),
+                                               gradient, beta, tolerance / 2, control);
     const Vector move = target - beta;
     RowVector shift = RowVector::Zero(intercept.size());
     if (problem.intercept) shift = model.follow * move;

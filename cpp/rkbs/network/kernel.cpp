@@ -13,6 +13,12 @@ using V = RowPass::V;
 constexpr Index kChunkBytes = 1 << 18;
 constexpr Index kAhead = 512, kTaskCost = 1 << 22, kRows = RowPass::kRows;
 
+// Starts to fetch what follows row i, which the work on that row gives time to arrive.
+void prefetch_next(const MatrixView& rows, Index i) {
+  for (Index at = 0; at < rows.cols() + 8; at += 8)
+    __builtin_prefetch(rows.row(i).data() + rows.cols() + at);
+}
+
 // Calls use(i, theta, |theta|^2, gradient of <C, N>) for every theta, in the inner order. Without
 // AllLayers, only the output layer's part of the gradient is filled.
 template <bool AllLayers, class Use>
@@ -27,7 +33,9 @@ void for_each_pairing(const Space& space, const MatrixView& X, const MatrixView&
     std::vector<V> sums(size);
     for (Index i = begin; i < end; ++i) {
       const double square = space.to_inner(thetas.row(i).data(), theta.data());
+      prefetch_next(thetas, i);
       for (Index tile = 0; tile < x.count(); ++tile) {
+        if (tile % 16 == 15) control.checkpoint();
         pass.forward<AllLayers>(theta.data(), x[tile]);
         if constexpr (AllLayers) {
           pass.pull_back(theta.data(), x[tile], c[tile], sums.data());
@@ -72,15 +80,17 @@ void kernel(const Space& space, const MatrixView& X, const MatrixView& thetas,
       const double rho = space.weight->value(space.to_inner(thetas.row(i).data(), theta.data()));
       theta.tail(space.layers.back().size()) *= rho;
       if (rho == 0) theta.setZero();  // the network itself might overflow
+      prefetch_next(thetas, i);
       for (Index tile = first_tile; tile < std::min(first_tile + chunk, x.count()); ++tile) {
         const Index rows = std::min(kRows, X.rows() - tile * kRows);
         double* target = &out(i, tile * kRows * t);
-        // Stores retire in order, so one that missed the cache would hold up all the scratch work.
-        for (Index at = 0; at < kRows * t; at += 8) __builtin_prefetch(target + kAhead + at, 1);
         const bool direct = t == 1 && rows == kRows;
         double* sink = direct ? target : reinterpret_cast<double*>(buffer.data());
         pass.forward<false>(theta.data(), x[tile]);
-        pass.output(theta.data(), x[tile], [sink](long k, long r, V value) {
+        pass.output(theta.data(), x[tile], [sink, target](long k, long r, V value) {
+          // Stores retire in order, so one that missed the cache would hold up all the scratch
+          // work.
+          __builtin_prefetch(target + kAhead + k * kRows + r * kLanes<double>, 1);
           std::memcpy(sink + k * kRows + r * kLanes<double>, &value, sizeof value);
         });
         if (!direct) write_tile(buffer.data(), rows, t, target);
@@ -110,6 +120,7 @@ Vector dual_gradients(const Space& space, const MatrixView& X, const MatrixView&
         values[i] = rho * pairing(space, theta, gradient);
         gradient = rho * gradient + 2 * values[i] * space.weight->log_slope(square) * theta;
         space.to_outer(gradient.data(), gradients.row(i).data());
+        prefetch_next(gradients, i);
       });
   return values;
 }

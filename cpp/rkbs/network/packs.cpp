@@ -5,9 +5,10 @@ namespace rkbs {
 template <class Real>
 void pair_pack(const Space& space, AtomPass<Real>& pass, const AtomTiles<Real>& x,
                const AtomTiles<Real>& c, Index begin, Index end, const Pack<Real>* theta,
-               Pack<Real>* gradient) {
+               Pack<Real>* gradient, Control& control) {
   std::fill_n(gradient, space.parameters(), Pack<Real>{});
   for (Index tile = begin; tile < end; ++tile) {
+    if (tile % 256 == 255) control.checkpoint();
     pass.template forward<true>(theta, x[tile]);
     pass.pull_back(theta, x[tile], c[tile], gradient);
   }
@@ -41,7 +42,7 @@ void sum_packs(const Space& space, const typename Pass<Real, Lanes::kAtoms, Tile
 #define RKBS_INSTANTIATE_PAIR(Real)                                                      \
   template void pair_pack<Real>(const Space&, AtomPass<Real>&, const AtomTiles<Real>&,   \
                                 const AtomTiles<Real>&, Index, Index, const Pack<Real>*, \
-                                Pack<Real>*)
+                                Pack<Real>*, Control&)
 #define RKBS_INSTANTIATE_SUM(Real, Tile)                                                           \
   template void sum_packs<Real, Tile>(const Space&, const Pass<Real, Lanes::kAtoms, Tile>::Tiles&, \
                                       const std::vector<Pack<Real>>&, double, Eigen::Ref<Matrix>,  \

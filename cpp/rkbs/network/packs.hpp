@@ -38,7 +38,7 @@ void unpack_atoms(const Space& space, const V* packs, Eigen::Ref<Matrix> thetas)
 template <class Real>
 void pair_pack(const Space& space, AtomPass<Real>& pass, const AtomTiles<Real>& x,
                const AtomTiles<Real>& c, Index begin, Index end, const Pack<Real>* theta,
-               Pack<Real>* gradient);
+               Pack<Real>* gradient, Control& control);
 
 // <C, N> from its gradient, as it is linear in the output layer.
 template <class V>

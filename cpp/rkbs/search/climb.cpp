@@ -16,12 +16,12 @@ class LogDual {
  public:
   using V = Pack<Real>;
 
-  LogDual(const Space& space, const AtomTiles<Real>& x, const AtomTiles<Real>& c)
-      : space_(space), x_(x), c_(c), pass_(space) {}
+  LogDual(const Space& space, const AtomTiles<Real>& x, const AtomTiles<Real>& c, Control& control)
+      : space_(space), x_(x), c_(c), control_(control), pass_(space) {}
 
   V operator()(const V* theta, V* gradient) {
     const int size = space_.parameters();
-    pair_pack<Real>(space_, pass_, x_, c_, 0, x_.count(), theta, gradient);
+    pair_pack<Real>(space_, pass_, x_, c_, 0, x_.count(), theta, gradient, control_);
     const V paired = paired_value(space_, theta, gradient), square = dot(theta, theta, size);
     const auto usable = (paired > Real(1e-30)) & (paired + square < Real(1e30));
     V value = splat<V>(-std::numeric_limits<Real>::infinity()), pull{};
@@ -40,6 +40,7 @@ class LogDual {
  private:
   const Space& space_;
   const AtomTiles<Real>&x_, &c_;
+  Control& control_;
   AtomPass<Real> pass_;
 };
 
@@ -54,7 +55,7 @@ void climb_packs(const Space& space, const Matrix& X, const Matrix& C, Eigen::Re
     if (stop()) return;
     auto rows = thetas.middleRows(begin, end - begin);
     auto pack = pack_atoms<Real>(space, rows);
-    const LogDual<Real> objective(space, x, c);
+    const LogDual<Real> objective(space, x, c, control);
     if (size <= kDenseParameters) {
       ascend<DenseCurvature>(objective, pack.data(), size, settings.evaluations, reach,
                              settings.tolerance, stop);

@@ -37,7 +37,7 @@ class Sampler {
     if (space_.depth() == 1) return;
     const double kind = space_.layers[0].out > 1 ? random.uniform() : 1;
     if (kind < (space_.rectified() ? 0.4 : 0.15)) return replace_unit(parents, random, theta);
-    const double size = random.log_uniform(0.05, 1);
+    const double size = random.log_uniform(random.chance(0.1) ? 1e-4 : 0.05, 1);
     Vector noise(theta.size());
     fresh(random, noise);
     if (kind < 0.7) return turn_unit(size, noise, random, theta);
@@ -115,7 +115,7 @@ class Sampler {
       }
     }
     const Vector input = layer_input(l, theta, random.below(X_.rows()));
-    const double offset = random.chance(0.25) ? 0.5 : 0.02;
+    const double offset = random.chance(0.25) ? 0.5 : 0;
     row[layer.in] = -w.dot(input) + offset * random.bell() * w.norm() * (l == 0 ? 1 : 0.5);
     row *= norm / row.norm();
   }
