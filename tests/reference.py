@@ -5,7 +5,6 @@ from pathlib import Path
 
 import numpy as np
 import pytest
-
 import rkbs
 
 ACTIVATIONS = ["relu", rkbs.LeakyReLU(0.2), "sigmoid", "tanh", "silu", "softplus"]
@@ -65,7 +64,9 @@ def data(rows, inputs, outputs=1, seed=0, noise=0.1):
 def random_function(space, atoms=7, seed=0, **scalings):
     rng = np.random.default_rng(seed)
     coefficients, intercept = rng.standard_normal(atoms), rng.standard_normal(space.outputs)
-    return rkbs.Expansion(space, space.sample(atoms, seed=seed), coefficients, intercept, **scalings)
+    return rkbs.Expansion(
+        space, space.sample(atoms, seed=seed), coefficients, intercept, **scalings
+    )
 
 
 def solve_case(case, widths=None, **options):

@@ -3,7 +3,6 @@
 import numpy as np
 import pytest
 import reference
-
 import rkbs
 
 
@@ -28,7 +27,9 @@ def test_the_output_layer_of_a_peak(weight):
     best = C.T @ np.column_stack([np.tanh(X @ W.T + b), np.ones(20)])
     hidden = np.sum(W**2) + np.sum(b**2)
     square = 2 if isinstance(weight, rkbs.Gaussian) else (1.5**2 + hidden) / 3
-    np.testing.assert_allclose(np.column_stack([V, bias]), best / np.linalg.norm(best) * square**0.5)
+    np.testing.assert_allclose(
+        np.column_stack([V, bias]), best / np.linalg.norm(best) * square**0.5
+    )
 
 
 @pytest.mark.parametrize("offset", [0, 0.1, 5])
@@ -58,10 +59,14 @@ def test_no_hidden_layer_is_least_squares(outputs):
     space = rkbs.Space(6, outputs, (), weight=rkbs.Gaussian(2))
     X, Y = reference.data(4, 6, outputs)
     U = np.column_stack([X, np.ones(4)])
-    assert space.dual_function(X, Y).peaks(16).values == pytest.approx([kappa(2) * np.linalg.norm(U.T @ Y)])
+    assert space.dual_function(X, Y).peaks(16).values == pytest.approx(
+        [kappa(2) * np.linalg.norm(U.T @ Y)]
+    )
     solution = rkbs.interpolate(space, X, Y, tol=1e-6)
     assert solution.proved
-    assert solution.objective == pytest.approx(np.linalg.norm(np.linalg.pinv(U) @ Y) / kappa(2), rel=1e-6)
+    assert solution.objective == pytest.approx(
+        np.linalg.norm(np.linalg.pinv(U) @ Y) / kappa(2), rel=1e-6
+    )
     reference.assert_theorem_16(solution, X, Y)
 
 

@@ -5,10 +5,9 @@ from concurrent.futures import ThreadPoolExecutor
 import joblib
 import numpy as np
 import pytest
+import rkbs
 from dask.distributed import Client, LocalCluster
 from reference import assert_same_bits, data
-
-import rkbs
 from rkbs.estimators import RKBSRegressor
 
 SPACE, (X, Y) = rkbs.Space(3, 1, (2, 2)), data(40, 3)

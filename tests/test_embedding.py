@@ -9,11 +9,10 @@ import warnings
 from concurrent.futures import ThreadPoolExecutor
 
 import pytest
+import rkbs
 import threadpoolctl
 from joblib import Parallel, delayed
 from reference import assert_same_bits, data
-
-import rkbs
 
 SETUP = """
 import numpy as np, rkbs
@@ -24,8 +23,10 @@ def solve(**options):
 
 # Each would run for many seconds.
 LONG_CALLS = {
-    "kernel": "s = rkbs.Space(8, 1, (400, 400), 'tanh'); call = (s.kernel, data(10**5, 8)[0], s.sample(40))",
-    "gradient": "s = rkbs.Space(8, 1, (400, 400)); call = (s.dual_function(*data(10**6, 8)).gradient, s.sample(4))",
+    "kernel": "s = rkbs.Space(8, 1, (400, 400), 'tanh')\n"
+    "call = (s.kernel, data(10**5, 8)[0], s.sample(40))",
+    "gradient": "s = rkbs.Space(8, 1, (400, 400))\n"
+    "call = (s.dual_function(*data(10**6, 8)).gradient, s.sample(4))",
     "search": "call = (rkbs.Space(8, 1, (16, 16)).dual_function(*data(10**5, 8)).peaks, 10**5)",
     "slide": "s = rkbs.Space(8, 1, (8, 8), 'tanh'); f = rkbs.Expansion(s, s.sample(200), 1.0)\n"
     "call = (lambda: rkbs.train(s, *data(10**5, 8), 200, start=f),)",
@@ -34,6 +35,7 @@ LONG_CALLS = {
 }
 
 
+@pytest.mark.full_speed
 @pytest.mark.parametrize("name", LONG_CALLS)
 def test_ctrl_c_stops_a_long_call_and_the_next_solve_works(name, python):
     python(
@@ -42,7 +44,10 @@ import signal, threading
 {LONG_CALLS[name]}
 signal.signal(signal.SIGINT, signal.default_int_handler)
 sent = []
-threading.Timer(1, lambda: (sent.append(time.monotonic()), os.kill(os.getpid(), signal.SIGINT))).start()
+def press():
+    sent.append(time.monotonic())
+    os.kill(os.getpid(), signal.SIGINT)
+threading.Timer(1, press).start()
 try:
     call[0](*call[1:])
     sys.exit("it finished before the signal")
@@ -53,6 +58,7 @@ assert solve().status == "converged"
     )
 
 
+@pytest.mark.full_speed
 @pytest.mark.parametrize(("rows", "loss"), [(50_000, "squared"), (3000, "absolute"), (1200, None)])
 def test_time_limit_is_kept(rows, loss):
     space, (X, Y) = rkbs.Space(8, 1, (4, 4)), data(rows, 8)
@@ -131,7 +137,8 @@ assert threading.active_count() == 1
 def test_a_long_solve_shows_a_bar_in_a_terminal_alone(terminal):
     code = """
 import time, rkbs
-rkbs.regularize(rkbs.Space(1), [0, 1, 2], [1, 0, 1], 0.01, callback=lambda p: time.sleep(2.1 * (p.number == 1)))
+linger = lambda progress: time.sleep(2.1 * (progress.number == 1))
+rkbs.regularize(rkbs.Space(1), [0, 1, 2], [1, 0, 1], 0.01, callback=linger)
 """
     reader, writer = pty.openpty() if terminal else os.pipe()
     subprocess.run([sys.executable, "-c", code], stderr=writer, check=True, timeout=60)

@@ -4,15 +4,14 @@ import pickle
 import numpy as np
 import pandas as pd
 import pytest
+import rkbs
 from reference import data
+from rkbs.estimators import RKBSClassifier, RKBSRegressor
 from sklearn.datasets import load_iris, make_friedman1
 from sklearn.model_selection import GridSearchCV, GroupKFold, TimeSeriesSplit, cross_val_score
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import StandardScaler
 from sklearn.utils.estimator_checks import parametrize_with_checks
-
-import rkbs
-from rkbs.estimators import RKBSClassifier, RKBSRegressor
 
 X, y = data(240, 3)[0], data(240, 3)[1][:, 0]
 TRAIN, TEST = slice(160), slice(160, None)
@@ -86,7 +85,9 @@ def test_a_constant_column_is_ignored():
 @pytest.mark.parametrize(("factor", "offset"), [(1e-12, 0), (1, 1e9), (1e150, 0), (1e-150, 0)])
 def test_the_units_of_a_column_do_not_matter(factor, offset):
     moved, plain = RKBSRegressor(0.1, 3.0), RKBSRegressor(0.1, 3.0)
-    assert error(moved, X * [factor, 1, 1] + [offset, 0, 0]) == pytest.approx(error(plain), rel=0.05)
+    assert error(moved, X * [factor, 1, 1] + [offset, 0, 0]) == pytest.approx(
+        error(plain), rel=0.05
+    )
     assert moved.solution_.objective == pytest.approx(plain.solution_.objective, rel=1e-2)
 
 
@@ -119,7 +120,9 @@ def test_quantiles_cover():
 def test_splitters_frames_and_jobs(cv):
     frame = pd.DataFrame(X, columns=["a", "b", "c"])
     groups = None if isinstance(cv, TimeSeriesSplit) else np.arange(240) // 10
-    serial, parallel = (RKBSRegressor(widths=(1,), cv=cv, n_jobs=n).fit(frame, y, groups=groups) for n in (None, 2))
+    serial, parallel = (
+        RKBSRegressor(widths=(1,), cv=cv, n_jobs=n).fit(frame, y, groups=groups) for n in (None, 2)
+    )
     assert serial.feature_names_in_.tolist() == ["a", "b", "c"]
     assert serial.cv_results_["fold_losses"].shape[1] == 3
     np.testing.assert_array_equal(serial.predict(frame), parallel.predict(frame))

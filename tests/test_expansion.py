@@ -1,9 +1,8 @@
 import numpy as np
 import pytest
 import reference
-from reference import ACTIVATIONS, data, random_function
-
 import rkbs
+from reference import ACTIVATIONS, data, random_function
 
 SCALINGS = {"input_shift": [1, -2, 0], "input_scale": [2, 0.5, 1], "output_scale": [3, 0.1]}
 
@@ -18,7 +17,9 @@ def test_values_jacobian_and_layers(activation, widths, rows):
     expected = np.tensordot(f.coefficients, K, 1) * f.output_scale + f.intercept
     np.testing.assert_allclose(f(X), expected, atol=1e-12)
     np.testing.assert_allclose(f.jacobian(X), reference.differences(f, X), atol=1e-7)
-    np.testing.assert_allclose(reference.network(f.to_layers(), activation, X), expected, atol=1e-12)
+    np.testing.assert_allclose(
+        reference.network(f.to_layers(), activation, X), expected, atol=1e-12
+    )
 
 
 def test_shapes_follow_y_and_a_single_row():
@@ -32,7 +33,9 @@ def test_shapes_follow_y_and_a_single_row():
 def test_is_a_vector():
     space, X = rkbs.Space(3, 2, (2, 2), "silu"), data(9, 3)[0]
     f, g = random_function(space, seed=1), random_function(space, seed=2)
-    np.testing.assert_allclose((np.float64(2) * f - g / 4 + sum([f, -g]))(X), 3 * f(X) - 1.25 * g(X))
+    np.testing.assert_allclose(
+        (np.float64(2) * f - g / 4 + sum([f, -g]))(X), 3 * f(X) - 1.25 * g(X)
+    )
     assert (f * -2).total_variation == 2 * f.total_variation
     with pytest.raises(ValueError, match="embed"):
         f + random_function(rkbs.Space(3, 2, (3, 2), "silu"))
@@ -51,7 +54,10 @@ def test_embed_keeps_values_and_norm(activation):
 def random_layers(sizes, size=1.0):
     rng = np.random.default_rng(0)
     shapes = zip(sizes[1:], sizes, strict=False)
-    return [(size * rng.standard_normal(shape), size * rng.standard_normal(shape[0])) for shape in shapes]
+    return [
+        (size * rng.standard_normal(shape), size * rng.standard_normal(shape[0]))
+        for shape in shapes
+    ]
 
 
 @pytest.mark.parametrize("activation", ACTIVATIONS, ids=str)

@@ -2,9 +2,8 @@ import numpy as np
 import onnx
 import onnxruntime
 import pytest
-from reference import ACTIVATIONS, data, random_function
-
 import rkbs
+from reference import ACTIVATIONS, data, random_function
 
 SCALINGS = {"input_shift": [1, -2, 0], "input_scale": [2, 0.5, 1], "output_scale": 3}
 FUNCTIONS = [random_function(rkbs.Space(3, 2, (4, 3), each), **SCALINGS) for each in ACTIVATIONS]

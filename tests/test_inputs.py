@@ -2,10 +2,9 @@ import numpy as np
 import pandas as pd
 import pytest
 import reference
+import rkbs
 import scipy.sparse
 from reference import data
-
-import rkbs
 
 SPACE = rkbs.Space(2)
 X, Y = (np.round(4 * array) for array in data(9, 2, seed=2))
@@ -111,7 +110,14 @@ def test_bad_options_are_refused_by_name(options):
 
 @pytest.mark.parametrize(
     "options",
-    [{"inputs": 0}, {"outputs": 1.5}, {"widths": 4}, {"widths": (0,)}, {"activation": "gelu"}, {"weight": 1}],
+    [
+        {"inputs": 0},
+        {"outputs": 1.5},
+        {"widths": 4},
+        {"widths": (0,)},
+        {"activation": "gelu"},
+        {"weight": 1},
+    ],
     ids=str,
 )
 def test_bad_spaces_are_refused_by_name(options):
@@ -123,7 +129,11 @@ def test_bad_thetas_are_refused_from_inside_the_parallel_region():
     thetas = SPACE.sample(50_000)
     thetas[-7, 2] = np.nan
     g = SPACE.dual_function(X, Y)
-    for call in (lambda: SPACE.kernel(X, thetas, threads=2), lambda: g(thetas), lambda: g.gradient(thetas)):
+    for call in (
+        lambda: SPACE.kernel(X, thetas, threads=2),
+        lambda: g(thetas),
+        lambda: g.gradient(thetas),
+    ):
         with pytest.raises(ValueError, match="thetas has NaN"):
             call()
 

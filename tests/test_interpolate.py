@@ -3,10 +3,9 @@ import pickle
 import numpy as np
 import pytest
 import reference
+import rkbs
 from reference import assert_theorem_16, data
 from scipy.optimize import linprog
-
-import rkbs
 
 
 @pytest.mark.parametrize("intercept", [False, True])
@@ -44,7 +43,9 @@ def test_the_linear_programs_agree_with_scipy(intercept):
     thetas = space.sample(200, X)
     K = reference.kernel(space, X, thetas).reshape(200, -1)
     sums = {"A_eq": np.tile(np.eye(2), 8), "b_eq": [0, 0]} if intercept else {}
-    optimum = -linprog(-Y.ravel(), np.vstack([K, -K]), np.ones(400), bounds=(None, None), **sums).fun
+    optimum = -linprog(
+        -Y.ravel(), np.vstack([K, -K]), np.ones(400), bounds=(None, None), **sums
+    ).fun
     C = rkbs.solve_dual(space, X, Y, thetas, intercept)
     assert np.sum(C * Y) == pytest.approx(optimum, rel=1e-7)
     assert np.abs(K @ C.ravel()).max() <= 1 + 1e-7
@@ -61,7 +62,9 @@ def test_the_linear_programs_agree_with_scipy(intercept):
 def test_the_units_of_y_do_not_matter(unit):
     space, (X, Y) = rkbs.Space(2), data(15, 2)
     solution = rkbs.interpolate(space, X, unit * Y, tol=1e-5)
-    assert solution.objective / unit == pytest.approx(rkbs.interpolate(space, X, Y, tol=1e-5).objective, rel=1e-5)
+    assert solution.objective / unit == pytest.approx(
+        rkbs.interpolate(space, X, Y, tol=1e-5).objective, rel=1e-5
+    )
     assert_theorem_16(solution, X, unit * Y)
 
 
@@ -84,7 +87,9 @@ def test_repeated_rows():
         rkbs.interpolate(space, X[rows], Y[rows] + (np.arange(13) == 12)[:, None])
 
 
-@pytest.mark.parametrize("space", [rkbs.Space(1, 1, (1,), "sigmoid"), rkbs.Space(1, 1, ())], ids=str)
+@pytest.mark.parametrize(
+    "space", [rkbs.Space(1, 1, (1,), "sigmoid"), rkbs.Space(1, 1, ())], ids=str
+)
 def test_data_that_cannot_be_interpolated(space):
     X, Y = data(200, 1)
     with pytest.raises(rkbs.InterpolationError, match=r"double precision.*regularize") as caught:

@@ -6,9 +6,8 @@ from pathlib import Path
 import numpy as np
 import pytest
 import reference
-from reference import ACTIVATIONS
-
 import rkbs
+from reference import ACTIVATIONS
 
 WIDTHS = [(), (1,), (3,), (4, 4), (7, 2, 5), (16, 13)]
 WEIGHTS = [rkbs.Gaussian(1.7), rkbs.Polynomial(2.5, 0.8)]
@@ -63,7 +62,12 @@ def test_out_is_filled_and_returned():
 def test_pack_and_unpack_follow_the_layout():
     space = rkbs.Space(2, 1, (2,))
     (W1, b1), (W2, b2) = layers = space.unpack(np.arange(9))
-    assert [W1.tolist(), b1.tolist(), W2.tolist(), b2.tolist()] == [[[0, 1], [2, 3]], [4, 5], [[6, 7]], [8]]
+    assert [W1.tolist(), b1.tolist(), W2.tolist(), b2.tolist()] == [
+        [[0, 1], [2, 3]],
+        [4, 5],
+        [[6, 7]],
+        [8],
+    ]
     np.testing.assert_array_equal(space.pack(layers), np.arange(9))
 
 
@@ -85,7 +89,10 @@ def test_condition_17():
 
 @pytest.mark.parametrize("level", rkbs.build_info()["levels"][1:])
 def test_other_instruction_levels(level):
-    files = [Path(__file__).with_name(f"test_{name}.py") for name in ("kernel", "reference", "expansion", "closed_forms")]
+    files = [
+        Path(__file__).with_name(f"test_{name}.py")
+        for name in ("kernel", "reference", "expansion", "closed_forms")
+    ]
     command = [sys.executable, "-m", "pytest", "-qx", "-k", "not instruction_levels", *files]
     result = subprocess.run(command, env=os.environ | {"RKBS_LEVEL": level}, capture_output=True)
     assert result.returncode == 0, result.stdout.decode()

@@ -1,10 +1,8 @@
 """What fits in little memory, and what is refused before it is tried."""
 
-import os
-
 import pytest
 
-pytestmark = pytest.mark.skipif("libasan" in os.getenv("LD_PRELOAD", ""), reason="caps memory")
+pytestmark = pytest.mark.full_speed
 
 
 def capped(megabytes, setup, code):
@@ -38,7 +36,10 @@ def test_the_search_holds_no_matrix_of_starts_by_rows(python):
         ("rkbs.Space(10, 1, (10**5, 10**5))", "small widths"),
         ("rkbs.Space(1).kernel(np.ones(10**5), np.ones((10**5, 4)))", "in parts"),
         ("rkbs.Space(10).sample(10**10)", "in parts"),
-        ("rkbs.Expansion(rkbs.Space(1, 1, (4, 4)), np.ones((10**4, 33)), 1).to_layers()", "to_torch"),
+        (
+            "rkbs.Expansion(rkbs.Space(1, 1, (4, 4)), np.ones((10**4, 33)), 1).to_layers()",
+            "to_torch",
+        ),
     ],
 )
 def test_sizes_past_the_limits_are_refused(call, remedy, python):

@@ -4,9 +4,8 @@ import cvxpy as cp
 import numpy as np
 import pytest
 import reference
-from reference import data
-
 import rkbs
+from reference import data
 from rkbs.losses import resolve
 
 
@@ -81,7 +80,9 @@ def test_agrees_with_cvxpy(loss, inputs, outputs):
     lam = 0.005 if loss == "maximum" else 0.04
     optimum = (one_input_optimum if inputs == 1 else two_input_optimum)(loss, X, Y, weights, lam)
     space = rkbs.Space(inputs, outputs)
-    solution = rkbs.regularize(space, X, Y, lam, loss, intercept=True, sample_weight=weights, tol=1e-5)
+    solution = rkbs.regularize(
+        space, X, Y, lam, loss, intercept=True, sample_weight=weights, tol=1e-5
+    )
     assert solution.gap <= 1e-5
     assert solution.objective == pytest.approx(optimum, rel=3e-5)
     assert solution.dual_objective <= optimum * (1 + 1e-7)
@@ -120,9 +121,13 @@ def test_the_dual_of_a_users_loss_is_its_scaled_gradient():
 def test_labels_in_either_form():
     X, Y = data(20, 2)
     labels = (Y[:, 0] > 0.3).astype(int)
-    first, second = (rkbs.regularize(rkbs.Space(2), X, y, 0.1, "logistic") for y in (labels, 2 * labels - 1))
+    first, second = (
+        rkbs.regularize(rkbs.Space(2), X, y, 0.1, "logistic") for y in (labels, 2 * labels - 1)
+    )
     assert first.objective == second.objective
-    first, second = (rkbs.regularize(rkbs.Space(2, 2), X, y, 0.1, "softmax") for y in (labels, np.eye(2)[labels]))
+    first, second = (
+        rkbs.regularize(rkbs.Space(2, 2), X, y, 0.1, "softmax") for y in (labels, np.eye(2)[labels])
+    )
     assert first.objective == second.objective
 
 
@@ -156,4 +161,6 @@ def test_an_exception_in_a_users_loss_comes_through(calls):
         return log_cosh_value(Z, Y)
 
     with pytest.raises(KeyError, match="mine"):
-        rkbs.regularize(rkbs.Space(2), *data(30, 2), 0.01, rkbs.SmoothLoss(value, LOG_COSH.gradient))
+        rkbs.regularize(
+            rkbs.Space(2), *data(30, 2), 0.01, rkbs.SmoothLoss(value, LOG_COSH.gradient)
+        )

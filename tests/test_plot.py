@@ -1,9 +1,8 @@
 import matplotlib.pyplot as plt
 import numpy as np
 import pytest
-from reference import data
-
 import rkbs
+from reference import data
 
 
 @pytest.fixture(autouse=True)

@@ -1,9 +1,8 @@
 import numpy as np
 import pytest
 import reference
-from reference import ACTIVATIONS, data
-
 import rkbs
+from reference import ACTIVATIONS, data
 from rkbs._native import control, core
 
 
@@ -91,7 +90,14 @@ def test_proves_what_was_estimated(space, rows, lam, tol):
 
 @pytest.mark.parametrize(
     "loss",
-    ["huber", "quantile", "maximum", "euclidean", "softmax", rkbs.SmoothLoss(lambda Z, Y: (Z - Y) ** 4, lambda Z, Y: 4 * (Z - Y) ** 3)],
+    [
+        "huber",
+        "quantile",
+        "maximum",
+        "euclidean",
+        "softmax",
+        rkbs.SmoothLoss(lambda Z, Y: (Z - Y) ** 4, lambda Z, Y: 4 * (Z - Y) ** 3),
+    ],
 )
 def test_every_kind_of_loss(loss):
     space, (X, Y) = rkbs.Space(3, 2, (2,), "leaky_relu"), data(15, 3, 2)
@@ -108,7 +114,9 @@ def test_out_of_time_gives_the_weaker_bound():
         weak = rkbs.prove(solution, time_limit=2)
     assert (weak.proved, weak.status) == (True, "time_limit")
     assert 0 <= weak.dual_objective < solution.dual_objective
-    assert np.sum(weak.dual * data(200, 7)[1] - weak.dual**2 / 2) == pytest.approx(weak.dual_objective)
+    assert np.sum(weak.dual * data(200, 7)[1] - weak.dual**2 / 2) == pytest.approx(
+        weak.dual_objective
+    )
 
 
 def test_refuses_what_is_far_beyond_it():

@@ -2,9 +2,8 @@
 
 import numpy as np
 import pytest
-from reference import OPTIMA, assert_sparse, assert_theorem_16, solve_case
-
 import rkbs
+from reference import OPTIMA, assert_sparse, assert_theorem_16, solve_case
 
 CASES = [(case, (1,)) for case in OPTIMA]
 CASES += [(case, (3,)) for case in OPTIMA if case["activation"] == "relu"]

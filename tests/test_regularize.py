@@ -1,9 +1,8 @@
 import numpy as np
 import pytest
 import reference
-from reference import data
-
 import rkbs
+from reference import data
 
 SPACE = rkbs.Space(2)
 
@@ -32,7 +31,9 @@ def test_the_norm_rises_to_that_of_the_interpolant():
 @pytest.mark.parametrize("unit", [1e-8, 1e8])
 def test_the_objective_scales_with_y(unit):
     space, (X, Y) = rkbs.Space(2, 1, (2, 1), "tanh", rkbs.Gaussian(2)), data(30, 2)
-    scaled, plain = (rkbs.regularize(space, X, u * Y, u * 0.05, intercept=True, tol=1e-4) for u in (unit, 1))
+    scaled, plain = (
+        rkbs.regularize(space, X, u * Y, u * 0.05, intercept=True, tol=1e-4) for u in (unit, 1)
+    )
     assert scaled.objective / unit**2 == pytest.approx(plain.objective, rel=1e-4)
 
 
@@ -67,7 +68,10 @@ def test_a_path_starts_where_the_function_becomes_zero(loss, intercept):
 def test_a_seed_gives_the_same_bits_on_any_number_of_threads(loss):
     space, (X, Y) = rkbs.Space(3, 3, (2, 1), "tanh", rkbs.Gaussian(2)), data(300, 3, 3)
     Y = Y.argmax(axis=1) if loss == "softmax" else Y
-    first, *others = (rkbs.regularize(space, X, Y, 2.0, loss, intercept=True, tol=0.03, threads=n) for n in (1, 2, 7))
+    first, *others = (
+        rkbs.regularize(space, X, Y, 2.0, loss, intercept=True, tol=0.03, threads=n)
+        for n in (1, 2, 7)
+    )
     for other in others:
         reference.assert_same_bits(first, other)
 
@@ -77,7 +81,9 @@ def test_start_may_be_any_function_of_a_narrower_space():
     space = rkbs.Space(2, 1, (3, 3))
     cold = rkbs.regularize(space, X, Y, 0.05)
     start = reference.random_function(rkbs.Space(2, 1, (2, 3)))
-    assert rkbs.regularize(space, X, Y, 0.05, start=start).objective == pytest.approx(cold.objective, rel=1e-2)
+    assert rkbs.regularize(space, X, Y, 0.05, start=start).objective == pytest.approx(
+        cold.objective, rel=1e-2
+    )
     warm = rkbs.regularize(space, X, Y, 0.05, start=cold.function)
     assert warm.history[0].objective <= cold.objective * (1 + 1e-12)
     assert len(warm.history) < len(cold.history)
@@ -86,11 +92,15 @@ def test_start_may_be_any_function_of_a_narrower_space():
 def test_a_callback_watches_and_stops():
     X, Y = data(60, 2)
     seen = []
-    solution = rkbs.regularize(SPACE, X, Y, 0.01, callback=lambda p: seen.append(p) or p.number == 4)
+    solution = rkbs.regularize(
+        SPACE, X, Y, 0.01, callback=lambda p: seen.append(p) or p.number == 4
+    )
     assert (solution.status, len(solution.history)) == ("stopped", 4)
     for progress in seen:
         f = progress.function
-        assert progress.objective == pytest.approx(np.sum((f(X) - Y) ** 2) / 2 + 0.01 * f.total_variation)
+        assert progress.objective == pytest.approx(
+            np.sum((f(X) - Y) ** 2) / 2 + 0.01 * f.total_variation
+        )
     assert solution.objective == min(progress.objective for progress in seen)
 
 

@@ -8,9 +8,8 @@ from pathlib import Path
 import numpy as np
 import pytest
 import reference
-from reference import data, random_function
-
 import rkbs
+from reference import data, random_function
 
 SPACE = rkbs.Space(2, 1, (3, 2), rkbs.LeakyReLU(0.2), rkbs.Polynomial(2.5, 1.5))
 VERSION_1 = Path(__file__).with_name("version_1.npz")
@@ -18,7 +17,14 @@ VERSION_1 = Path(__file__).with_name("version_1.npz")
 
 def assert_equal(f, g):
     assert (f.space, f.vector) == (g.space, g.vector)
-    for name in ("thetas", "coefficients", "intercept", "input_shift", "input_scale", "output_scale"):
+    for name in (
+        "thetas",
+        "coefficients",
+        "intercept",
+        "input_shift",
+        "input_scale",
+        "output_scale",
+    ):
         np.testing.assert_array_equal(getattr(f, name), getattr(g, name))
 
 
@@ -71,7 +77,9 @@ def test_a_failed_save_leaves_the_old_file(tmp_path, monkeypatch):
 def rewritten(path, header=(), **arrays):
     contents = dict(np.load(VERSION_1))
     contents["header"] = json.dumps(json.loads(str(contents["header"])) | dict(header))
-    np.savez(path, **{name: value for name, value in (contents | arrays).items() if value is not None})
+    np.savez(
+        path, **{name: value for name, value in (contents | arrays).items() if value is not None}
+    )
     return path
 
 

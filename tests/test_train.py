@@ -1,9 +1,8 @@
 import numpy as np
 import pytest
 import reference
-from reference import data
-
 import rkbs
+from reference import data
 
 
 @pytest.mark.parametrize("activation", ["relu", "tanh"])
@@ -36,7 +35,9 @@ def test_enough_atoms_come_close_to_the_convex_optimum(loss):
 def test_from_a_function_of_another_size():
     space, (X, Y) = rkbs.Space(2, 1, (3, 2)), data(80, 2)
     start = rkbs.regularize(space, X, Y, 0.02).function
-    small, same = (rkbs.train(space, X, Y, n, start=start, steps=600) for n in (5, len(start.thetas)))
+    small, same = (
+        rkbs.train(space, X, Y, n, start=start, steps=600) for n in (5, len(start.thetas))
+    )
     assert len(small.thetas) == 5
     assert np.std(small(X) - Y) < 0.25 * np.std(Y)
     assert np.sum((same(X) - Y) ** 2) < np.sum((start(X) - Y) ** 2)

@@ -120,9 +120,10 @@ void bind_proof(py::module_& module) {
 }  // namespace
 
 PYBIND11_MODULE(RKBS_MODULE, module) {
-  py::class_<Control>(module, "Control", kLocal).def(py::init([](int threads, double seconds) {
-    return std::make_unique<Control>(threads, seconds, raise_pending_signal);
-  }));
+  py::class_<Control>(module, "Control", kLocal)
+      .def(py::init([](int threads, double seconds, bool shared) {
+        return std::make_unique<Control>(threads, seconds, raise_pending_signal, shared);
+      }));
   module.def("available_threads", &available_threads);
   module.attr("compiler") = __VERSION__;
   module.attr("eigen") =

@@ -11,15 +11,26 @@ namespace {
 
 constexpr double kPollSeconds = 0.05;
 
+std::atomic<int> sharers = 0;
+
+// Counts a loop among those that share the threads, for as long as it runs.
+struct Sharer {
+  explicit Sharer(bool counted) : counted(counted), rivals(counted ? ++sharers : 1) {}
+  ~Sharer() { sharers -= counted; }
+
+  const bool counted;
+  const int rivals;  // itself included
+};
+
 // A forked child inherits libgomp's record of its worker threads but not the threads, and would
 // wait for them for ever. Dismissing them first lets parent and child each start their own.
 [[maybe_unused]] const int kForkHandler =
-    pthread_atfork([] { omp_pause_resource_all(omp_pause_hard); }, nullptr, nullptr);
+    pthread_atfork([] { omp_pause_resource_all(omp_pause_hard); }, nullptr, [] { sharers = 0; });
 
 }  // namespace
 
-Control::Control(int threads, double seconds, std::function<void()> interrupt)
-    : threads_(threads), seconds_(seconds), interrupt_(std::move(interrupt)) {}
+Control::Control(int threads, double seconds, std::function<void()> interrupt, bool shared)
+    : threads_(threads), shared_(shared), seconds_(seconds), interrupt_(std::move(interrupt)) {}
 
 double Control::elapsed() const {
   return std::chrono::duration<double>(std::chrono::steady_clock::now() - started_).count();
@@ -40,7 +51,9 @@ void Control::checkpoint() {
 }
 
 void Control::for_each(Index count, const std::function<void(Index)>& task) {
-  if (threads_ == 1 || count <= 1) {
+  const Sharer sharer(shared_);
+  const int threads = threads_ / sharer.rivals;
+  if (threads <= 1 || count <= 1) {
     for (Index i = 0; i < count; ++i) {
       task(i);
       expired();
@@ -50,7 +63,7 @@ void Control::for_each(Index count, const std::function<void(Index)>& task) {
   std::atomic<Index> next = 0;
   std::atomic<int> finished = 0;
   std::exception_ptr error;
-#pragma omp parallel num_threads(threads_)
+#pragma omp parallel num_threads(threads)
   {
     const bool caller = omp_get_thread_num() == 0;
     try {

@@ -16,8 +16,9 @@ namespace rkbs {
 class Control {
  public:
   // `interrupt` runs on the calling thread about every 50 ms, and may throw to abandon the call.
+  // With `shared`, the threads are divided among all such calls that are running at the moment.
   explicit Control(int threads, double seconds = std::numeric_limits<double>::infinity(),
-                   std::function<void()> interrupt = {});
+                   std::function<void()> interrupt = {}, bool shared = false);
 
   // Whether an iterative method should return what it has. Any thread may ask.
   bool expired();
@@ -40,6 +41,7 @@ class Control {
   double elapsed() const;
 
   int threads_;
+  bool shared_;
   double seconds_;
   std::function<void()> interrupt_;
   std::chrono::steady_clock::time_point started_ = std::chrono::steady_clock::now();

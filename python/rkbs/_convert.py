@@ -118,9 +118,11 @@ def _priced(space: Space, layers: Layers) -> tuple[Array, Array]:
     The size of the output layer can move into the coefficient. With a rectifier, a unit's inputs
     and outputs can also be traded against each other. Alternating the two lowers the cost.
     """
-    live = np.any(layers[-1][0], axis=(1, 2)) | np.any(layers[-1][1], axis=1)
+    live = np.flatnonzero(
+        np.abs(layers[-1][0]).sum(axis=(1, 2)) + np.abs(layers[-1][1]).sum(axis=1)
+    )
     layers = [(W[live], b[live]) for W, b in _trimmed(layers)]
-    weight, log_gain = space.weight._core, np.zeros(live.sum())
+    weight, log_gain = space.weight._core, np.zeros(len(live))
     for _ in range(_SWEEPS if space._rectified else 1):
         if space._rectified:
             _balance(layers)

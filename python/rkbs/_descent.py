@@ -27,7 +27,9 @@ class Descent:
         self.lam = problem.lam
         self.given = np.concatenate([pool, atoms.thetas])  # never forgotten
         self.pool = self.given
-        self.softness = 0.0 if problem.loss.smooth else float(np.abs(problem.Y - atoms.intercept).max()) or 1.0
+        self.softness = (
+            0.0 if problem.loss.smooth else float(np.abs(problem.Y - atoms.intercept).max()) or 1.0
+        )
         self.atoms = atoms
         self.anchor(np.zeros_like(problem.Y), self.softness)
 
@@ -42,6 +44,12 @@ class Descent:
         self.atoms = atoms.alive()
         self.Z = self.problem.predict(self.atoms, self.resources)
         self._surrogate_loss, self.C = self.loss.surrogate(self.Z)
+
+    def adopt(self, atoms: Atoms, C: Array) -> None:
+        """Takes a function with a dual from elsewhere, which is projected to where L* is finite."""
+        self.atoms = atoms
+        self.anchor(C, self.softness)
+        self.C = self.loss.surrogate(self.problem.Y)[1]
 
     @property
     def surrogate(self) -> float:
@@ -86,7 +94,7 @@ class Descent:
             self.refit(thetas[order[values[order] > 0.98 * self.lam]], accuracy / 4)
 
     def slide(self, evaluations: int, rounding: float, accuracy: float) -> None:
-        """Moves all atoms together by a local method, until it gains less than `accuracy`."""
+        """Moves all atoms together, until that gains less than `accuracy`."""
         narrow, X = self.problem.narrow, self.problem.X
         single = accuracy >= 1e-6 and self.noise < 1e-11 * self.lam
         settings = core.Slide(evaluations, rounding * rounding_unit(narrow, X), accuracy, single)
@@ -94,7 +102,7 @@ class Descent:
         self.move_to(Atoms(*moved))
 
     def merge(self, radius: float) -> None:
-        """Gives each atom's coefficient to a larger atom with nearly the same values, if any."""
+        """Gives each atom's coefficient to a larger one, if any, of nearly equal values."""
         atoms = self.atoms.take(np.argsort(-self.atoms.coefficients, kind="stable"))
         leaders = self._leaders(atoms.thetas, radius)
         merged = np.bincount(leaders, atoms.coefficients, len(leaders)).astype(float)

@@ -55,8 +55,7 @@ class Finisher:
             return None
         atoms = Atoms.signed(problem.narrow, *vertex.atoms)
         if adopt:
-            descent.move_to(atoms)
-            descent.C = vertex.C
+            descent.adopt(atoms, vertex.C)
         if problem.interpolates and not problem.fits(problem.predict(atoms, resources)):
             self.penalty = min(2 * self.penalty, _MOST_PENALTY)
             return None
@@ -73,7 +72,9 @@ class Finisher:
             descent.anchor(descent.C, descent.softness / 8)
             descent.refit(descent.pool[:0], 0.003 * tol)
             if self.problem.interpolates and len(descent.atoms.thetas) < self.problem.Y.size:
-                descent.remember(self.scout.glance(descent.C).thetas)  # the last misses need new atoms
+                descent.remember(
+                    self.scout.glance(descent.C).thetas
+                )  # the last misses need new atoms
             descent.refit_pool(0.01 * tol, passes=3)
             if np.abs(descent.C - before).max() < 0.01 * np.abs(before).max():
                 return

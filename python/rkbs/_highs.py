@@ -47,16 +47,25 @@ def check_size(rows: int, columns: int = 0) -> None:
         )
 
 
-def solve(problem: Problem, start: Atoms, resources: Resources, penalty: float = np.inf, accuracy: float = 0.0) -> Vertex | None:
+def solve(
+    problem: Problem,
+    start: Atoms,
+    resources: Resources,
+    penalty: float = np.inf,
+    accuracy: float = 0.0,
+) -> Vertex | None:
     """Minimises a piecewise-linear problem over nonnegative coefficients of the given atoms.
 
     Interpolation may miss a target at the cost of `penalty` per unit, and the dual may exceed its
-    bound by the share `accuracy`. The atoms in use make the first basis. Returns None if HiGHS finds
-    no optimum in time.
+    bound by the share `accuracy`. The atoms in use make the first basis. Returns None if HiGHS
+    finds no optimum in time.
     """
     program = _Program(problem, start, penalty, resources)
     for warm, tolerance in _ATTEMPTS[0 if start.coefficients.any() else 1 :]:
-        tolerances = {"primal_feasibility_tolerance": tolerance, "dual_feasibility_tolerance": max(tolerance, accuracy)}
+        tolerances = {
+            "primal_feasibility_tolerance": tolerance,
+            "dual_feasibility_tolerance": max(tolerance, accuracy),
+        }
         solution = _run(program, warm, tolerances, resources)
         if solution is not None:
             return program.vertex(np.array(solution.col_value), np.array(solution.row_dual))
@@ -69,7 +78,9 @@ class _Program:
     HiGHS's tolerances are absolute, so Y, each atom's column and the costs are scaled to about 1.
     """
 
-    def __init__(self, problem: Problem, start: Atoms, penalty: float, resources: Resources) -> None:
+    def __init__(
+        self, problem: Problem, start: Atoms, penalty: float, resources: Resources
+    ) -> None:
         self.problem, self.start, self.resources = problem, start, resources
         self.slopes = (penalty, penalty) if problem.interpolates else problem.loss._slopes or ()
         (m, t), n = problem.Y.shape, len(start.thetas)
@@ -106,7 +117,9 @@ class _Program:
         weights = np.repeat(problem.weights, problem.space.outputs) * (0 if maximum else price)
         for sign, slope in zip((-1.0, 1.0), self.slopes, strict=True):
             entries = np.full(rows, sign)
-            statuses += [highs.addCols(rows, slope * weights, zeros, free, rows, each, each, entries)]
+            statuses += [
+                highs.addCols(rows, slope * weights, zeros, free, rows, each, each, entries)
+            ]
         if maximum:  # one more variable, at least as large as every residual
             parts = np.stack([count + each, count + rows + each, np.full(rows, count + 2 * rows)])
             entries = np.tile([1.0, 1.0, -1.0], rows)
@@ -120,7 +133,7 @@ class _Program:
         return statuses
 
     def _basis(self) -> Any:
-        """The atoms in use, the intercept, and as many of the largest residuals as there is room."""
+        """The atoms in use, the intercept, and the largest residuals that there is room for."""
         count, rows = self.columns.shape
         residual = (self.problem.Y - self.problem.predict(self.start, self.resources)).ravel()
         basic = np.zeros(count + 2 * rows, bool)

@@ -40,8 +40,8 @@ def thread_count(threads: int | None) -> int:
 
 
 def control(threads: int | None, seconds: float = math.inf) -> Any:
-    """The resources for one call of the core."""
-    return core.Control(thread_count(threads), seconds)
+    """The resources for one call of the core. Calls that overlap share the default threads."""
+    return core.Control(thread_count(threads), seconds, threads is None)
 
 
 def build_info() -> dict[str, Any]:

@@ -61,7 +61,9 @@ def write(f: Expansion, path: str | os.PathLike[str], dtype: DTypeLike) -> None:
     graph.apply("Add", graph.apply("Cast", h, to=given), graph.constant(bias, dtype), name="Y")
 
     X = helper.make_tensor_value_info("X", given, ["rows", f.space.inputs])
-    Y = helper.make_tensor_value_info("Y", given, ["rows", f.space.outputs][: 1 if f.vector else 2])
+    Y = helper.make_tensor_value_info(
+        "Y", given, ["rows"] if f.vector else ["rows", f.space.outputs]
+    )
     model = helper.make_model(
         helper.make_graph(graph.nodes, "rkbs", [X], [Y], graph.constants),
         opset_imports=[helper.make_opsetid("", _OPSET)],

@@ -88,7 +88,19 @@ class Problem:
             loss._check_intercept(Y[rows])
         vector = given_Y.ndim == 1 and space.outputs == 1
         kept = X if len(rows) == len(X) else X[rows]
-        return cls(space, space._narrow, kept, Y[rows], weights[rows], loss, lam, bool(intercept), X, rows, vector)
+        return cls(
+            space,
+            space._narrow,
+            kept,
+            Y[rows],
+            weights[rows],
+            loss,
+            lam,
+            bool(intercept),
+            X,
+            rows,
+            vector,
+        )
 
     @property
     def interpolates(self) -> bool:

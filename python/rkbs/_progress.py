@@ -31,7 +31,13 @@ class ProgressBar:
             return
         if self.bar is None:
             columns, rows = shutil.get_terminal_size()
-            self.bar = _Bar(total=1.0, leave=False, ncols=columns - 1, nrows=rows, bar_format="rkbs |{bar}| {desc}")
+            self.bar = _Bar(
+                total=1.0,
+                leave=False,
+                ncols=columns - 1,
+                nrows=rows,
+                bar_format="rkbs |{bar}| {desc}",
+            )
         self.bar.n = math.log(min(max(gap, self.tol), 1.0)) / math.log(self.tol)
         self.bar.set_description_str(f"estimated gap {gap:.2g}, {atoms} atoms")
 

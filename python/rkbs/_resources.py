@@ -7,14 +7,14 @@ from dataclasses import dataclass
 from typing import Any, Self
 
 from ._checks import number
-from ._native import core, thread_count
+from ._native import control, thread_count
 
 _POLL_SECONDS = 0.05
 
 
 @dataclass(frozen=True)
 class Resources:
-    threads: int
+    threads: int | None
     deadline: float = math.inf  # on the monotonic clock
     executor: Executor | None = None
 
@@ -29,7 +29,9 @@ class Resources:
                 f"executor must be a concurrent.futures.Executor, got {executor!r}. "
                 "For Dask, pass client.get_executor()."
             )
-        return cls(thread_count(threads), time.monotonic() + seconds, executor)
+        return cls(
+            None if threads is None else thread_count(threads), time.monotonic() + seconds, executor
+        )
 
     @property
     def seconds(self) -> float:
@@ -45,7 +47,7 @@ class Resources:
         return type(self)(self.threads, time.monotonic() + fraction * self.seconds, self.executor)
 
     def control(self) -> Any:
-        return core.Control(self.threads, self.seconds)
+        return control(self.threads, self.seconds)
 
     def finishes(self, future: Future[Any]) -> bool:
         """Waits until the future is done or the time is up, staying open to Ctrl-C."""

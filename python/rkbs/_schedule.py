@@ -1,8 +1,8 @@
 """The primal step of a round, along a path of ever harder problems.
 
 A smooth loss is approached through a falling lam. Any other, interpolation included, is approached
-through an augmented Lagrangian of falling softness. If the loss is piecewise linear, HiGHS finishes,
-and takes over altogether once the softness can fall no further in double precision.
+through an augmented Lagrangian of falling softness. If the loss is piecewise linear, HiGHS
+finishes, and takes over altogether once the softness can fall no further in double precision.
 """
 
 import numpy as np
@@ -73,7 +73,9 @@ class Schedule:
         gap = max(gap, self.tol)
         accuracy = min(1e-3, 0.03 * gap)
         before = descent.surrogate
-        descent.refit(thetas[(values > 0.9 * min(peak, descent.lam)) | (found.values > descent.lam)], accuracy)
+        descent.refit(
+            thetas[(values > 0.9 * min(peak, descent.lam)) | (found.values > descent.lam)], accuracy
+        )
         if self.hasty:
             self._slide(50, 0.03, accuracy, False)
         elif self.rest:
@@ -114,7 +116,9 @@ class Schedule:
         if problem.loss.smooth:
             descent.lam = max(problem.lam, descent.lam * (_COOLING if ready else 1))
             return
-        frozen = descent.noise > 0.01 * self.tol * descent.lam  # past this, rounding would swamp the dual
+        frozen = (
+            descent.noise > 0.01 * self.tol * descent.lam
+        )  # past this, rounding would swamp the dual
         cool = ready and not frozen and bias > 0.1 * self.tol
         # Interpolation stays centred at zero, which makes its bias an honest one.
         centred = not problem.interpolates and not self.early

@@ -25,11 +25,12 @@ class Scout:
         """The size of the final search.
 
         A dual has about as many peaks near the top as the solution has atoms, and more places to
-        hide them with every input and layer.
+        hide them with every input and layer. Kinks upon kinks make by far the most.
         """
         space = self.descent.problem.narrow
         reach = min(space.inputs * max(len(space.widths), 1), 8)
-        return 8 * reach * (len(self.descent.atoms.thetas) + 32) + 18 * BATCH
+        rugged = space._rectified and len(space.widths) > 1
+        return 8 * reach * (len(self.descent.atoms.thetas) + 32) + (100 if rugged else 18) * BATCH
 
     def search(self, C: Array, accuracy: float, hasty: bool) -> tuple[Found, float]:
         """A round's search. Returns its peaks, and the highest that is known for C."""

@@ -10,7 +10,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from ._checks import Array
-from ._native import core, thread_count
+from ._native import core
 from ._resources import Resources
 from .space import Space
 
@@ -103,10 +103,14 @@ class Search:
         control, space = self.resources.control(), self.space._core
         fresh = core.sample(space, self.X, parents[:0], key, 0, starts, control)
         mutated = core.sample(space, self.X, parents, key, starts, starts, control)
-        found = self._climb(Found.at(np.concatenate([fresh, mutated])), 30, 0.05, 0.5, self._single(0.1))
+        found = self._climb(
+            Found.at(np.concatenate([fresh, mutated])), 30, 0.05, 0.5, self._single(0.1)
+        )
         return self.distinct(found, 0.1, 2 * starts)
 
-    def finish(self, found: Found, count: int, known: Array | None = None, sharp: bool = False) -> Found:
+    def finish(
+        self, found: Found, count: int, known: Array | None = None, sharp: bool = False
+    ) -> Found:
         """Climbs to the top from the best `count` distinct points, and from all `known` ones.
 
         Unless `sharp`, kinks stay slightly rounded for all but the last digits of the highest.
@@ -179,12 +183,19 @@ class Search:
         X = self.X if rounding else self._weighty_rows
         sample = functools.partial(core.sample, self.space._core, X)
         if len(parents):
-            kinds = [sample(each, key ^ n, first // 2, count // 2, control) for n, each in enumerate((parents[:0], parents))]
-            starts = np.hstack([kind.reshape(count // 2 // BATCH, -1) for kind in kinds]).reshape(count, -1)
+            kinds = [
+                sample(each, key ^ n, first // 2, count // 2, control)
+                for n, each in enumerate((parents[:0], parents))
+            ]
+            starts = np.hstack([kind.reshape(count // 2 // BATCH, -1) for kind in kinds]).reshape(
+                count, -1
+            )
         else:
             starts = sample(parents, key, first, count, control)
         length = self._size // 2
-        found = self._climb(Found.at(starts), 30 + length, rounding, 0.5 if rounding else 0.1, single)
+        found = self._climb(
+            Found.at(starts), 30 + length, rounding, 0.5 if rounding else 0.1, single
+        )
         order = np.lexsort((-found.values, np.arange(count) // BATCH))
         found = found.take(order[np.arange(count) % BATCH < _SURVIVORS])
         return self._climb(found, 40 + length, rounding / 6, 0.1, single)

@@ -35,7 +35,9 @@ class BlockNetwork(torch.nn.Module):
     def forward(self, x: torch.Tensor) -> torch.Tensor:
         h = (x.to(self.output_bias.dtype) - self.input_shift) / self.input_scale
         for layer, (W, b) in enumerate(zip(self.weights, self.biases, strict=True)):
-            h = self.activation(torch.einsum("noi,...ni->...no" if layer else "noi,...i->...no", W, h) + b)
+            h = self.activation(
+                torch.einsum("noi,...ni->...no" if layer else "noi,...i->...no", W, h) + b
+            )
         if self.weights:
             h = h.flatten(-2)
         y = torch.nn.functional.linear(h, self.output_weight, self.output_bias)

@@ -77,7 +77,7 @@ class DualFunction:
         can miss a peak, so the highest value is a lower bound on sup|g|.
         """
         starts = checks.integer("starts", starts, 1, 10**9)
-        share = 1.0 if within is None else checks.number("within", within, -1e-300)
+        share = 1.0 if within is None else within and checks.number("within", within)
         checks.real_array("X", self.X, checks.LARGEST_FEATURE)
         resources = Resources.checked(threads, None, executor)
         space = self.space._narrow

@@ -101,7 +101,7 @@ class Expansion:
         blocks apart.
         """
         hidden, (V, bias) = self._blocks()
-        layers = []
+        layers: Layers = []
         for W, b in hidden:
             atoms, rows, columns = W.shape
             if layers:
@@ -192,6 +192,11 @@ class Expansion:
         atoms, norm = len(self.thetas), self.total_variation
         return f"Expansion({atoms} atoms, total variation {norm:.6g}, in {self.space})"
 
+    def __setattr__(self, name: str, value: Any) -> None:
+        if hasattr(self, name):
+            raise AttributeError(f"An Expansion is immutable. Make a new one to change its {name}.")
+        super().__setattr__(name, value)
+
     def __reduce__(self) -> tuple[Any, ...]:
         return functools.partial(Expansion, **self._fields), ()
 
@@ -220,9 +225,9 @@ class Expansion:
         """X checked and scaled, and whether it was a single row."""
         space = self.space
         X = checks.real_array("X", X, sys.float_info.max if self._scaled else checks.LARGEST_VALUE)
-        one = X.ndim == 1 and len(X) == space.inputs > 1
+        one = X.shape == ((space.inputs,) if space.inputs > 1 else ())
         if one:
-            X = X[None]
+            X = X.reshape(1, -1)
         elif X.ndim != 2 or X.shape[1] != space.inputs or len(X) == 0:
             X = checks.table("X", X, space.inputs, np.inf)
         if self._scaled:

@@ -1,4 +1,4 @@
-"""The paper's convex problems: interpolation (43), regularisation (42), and a path of the latter."""
+"""The paper's convex problems: interpolation (43), regularisation (42), and its path."""
 
 from dataclasses import replace
 from typing import Unpack

@@ -127,7 +127,8 @@ class Space:
             out = np.empty(shape)
         elif not (
             isinstance(out, np.ndarray)
-            and (out.shape, out.dtype) == (shape, np.float64)
+            and out.shape == shape
+            and out.dtype == np.float64
             and out.flags.carray
             and not np.may_share_memory(out, thetas)
         ):

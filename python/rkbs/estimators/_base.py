@@ -75,7 +75,16 @@ class RKBSEstimator(BaseEstimator):
         }  # fmt: skip
         if f is None or self.refit:
             seconds = max(resources.seconds * (0.8 if cap else 1), 1e-9)
-            self.solution_ = regularize(chosen.space, X, Y, start=f, tol=self.tol, time_limit=seconds, progress=False, **shared)
+            self.solution_ = regularize(
+                chosen.space,
+                X,
+                Y,
+                start=f,
+                tol=self.tol,
+                time_limit=seconds,
+                progress=False,
+                **shared,
+            )
             f = self.solution_.function
         if cap is not None and len(f.thetas) > cap:
             seconds = max(resources.seconds, 1e-9)
@@ -96,7 +105,7 @@ class RKBSEstimator(BaseEstimator):
     ) -> tuple[Candidate, float, Expansion]:
         """Cross-validates. Returns the choice, and its averaged function of the scaled data."""
         jobs = effective_n_jobs(self.n_jobs)
-        threads = self.threads or max(1, thread_count(None) // jobs)
+        threads = self.threads or (None if jobs == 1 else max(1, thread_count(None) // jobs))
         comparing = resources.share(0.6 if self.refit or self.max_atoms else 0.85)
         with Parallel(self.n_jobs, prefer="threads") as parallel:
             selection = Selection(table, folds, loss, self.lam, seed, threads, parallel)
@@ -127,8 +136,14 @@ class RKBSEstimator(BaseEstimator):
         splitter = self.cv
         if isinstance(splitter, numbers.Integral):
             count = checks.integer("cv", splitter, 2)
-            splitter = self._splitter(count, y) if groups is None else GroupKFold(min(count, len(np.unique(groups))))
-        splits = (self._usable(table, split) for split in check_cv(splitter).split(table.X, y, groups))
+            splitter = (
+                self._splitter(count, y)
+                if groups is None
+                else GroupKFold(min(count, len(np.unique(groups))))
+            )
+        splits = (
+            self._usable(table, split) for split in check_cv(splitter).split(table.X, y, groups)
+        )
         folds = [Fold(table.take(rows), table.take(held_out)) for rows, held_out in splits]
         folds = [fold for fold in folds if len(fold.train.X) and len(fold.test.X)]
         whole = table.take(slice(None))

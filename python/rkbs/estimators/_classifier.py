@@ -63,7 +63,9 @@ class RKBSClassifier(ClassifierMixin, RKBSEstimator):
         classes, codes = np.unique(labels, return_inverse=True)
         weights = row_weights(sample_weight, len(codes))
         with np.errstate(divide="ignore"):
-            factors = compute_class_weight(self.class_weight, classes=classes, y=labels, sample_weight=weights)
+            factors = compute_class_weight(
+                self.class_weight, classes=classes, y=labels, sample_weight=weights
+            )
         weights = weights * np.where(weights > 0, factors[codes], 0)
         present = np.flatnonzero(np.bincount(codes, weights))
         if len(present) < 2:

@@ -1,7 +1,7 @@
 """Cross-validation along warm paths, to choose the space and the penalty."""
 
 import math
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -136,7 +136,10 @@ class Selection:
         candidate, step = self.best
         X = candidate.scaling.apply(self.table).X
         stride = math.ceil(len(X) / 1000)
-        slopes = np.mean([f.jacobian(X[::stride], self.threads) for f in self.functions(candidate, step.atoms)], axis=0)
+        slopes = np.mean(
+            [f.jacobian(X[::stride], self.threads) for f in self.functions(candidate, step.atoms)],
+            axis=0,
+        )
         sizes = np.sqrt(np.average(np.square(slopes).sum(axis=1), 0, self.table.weights[::stride]))
         return np.clip(sizes / sizes.mean(), 0.01, 1.0) if sizes.any() else np.ones_like(sizes)
 

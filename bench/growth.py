@@ -1,0 +1,112 @@
+"""How time and memory grow with rows, atoms and thetas. Each measurement has its own process."""
+
+import multiprocessing
+import re
+import time
+import warnings
+from collections.abc import Callable
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import rkbs
+from measure import markdown, seconds
+from problems import load, standardised, synthetic, table
+from rkbs._descent import Descent
+from rkbs._problem import Problem
+from rkbs._resources import Resources
+from rkbs._scout import Scout
+from rkbs.losses import Squared
+
+SPACE = rkbs.Space(8, 1, (4, 4))
+
+
+def peak_megabytes() -> float:
+    return int(re.findall(r"VmHWM:\s*(\d+)", Path("/proc/self/status").read_text())[0]) / 1024
+
+
+def isolated(function: Callable[..., Any], *arguments: Any) -> Any:
+    with multiprocessing.get_context("spawn").Pool(1) as pool:
+        return pool.apply(function, arguments)
+
+
+def one_round(rows: int, atoms: int) -> tuple[float, float, float]:
+    """Seconds of a round's search and slide, seconds of its refit, and megabytes."""
+    before = peak_megabytes()
+    problem = Problem.checked(SPACE, *synthetic(rows, 8), Squared(), 1e-5 * rows, True)
+    narrow = problem.narrow
+    start = problem.atoms(None)._replace(
+        thetas=narrow.sample(atoms), coefficients=np.full(atoms, 0.01)
+    )
+    descent = Descent(problem, start, narrow.sample(10 * atoms, seed=1), Resources.checked(None))
+
+    def search_and_slide() -> None:
+        descent.move_to(start)
+        Scout(descent, 0).search(descent.C, 1e-3, False)
+        descent.slide(100, 0.01, 0.0)
+
+    def refit() -> None:
+        descent.move_to(start)
+        descent.refit(descent.pool[:atoms], 1e-3)
+
+    return seconds(search_and_slide), seconds(refit), peak_megabytes() - before
+
+
+def one_search(starts: int) -> tuple[float, None, float]:
+    before, g = peak_megabytes(), SPACE.dual_function(*synthetic(200, 8))
+    return seconds(lambda: g.peaks(starts)), None, peak_megabytes() - before
+
+
+def large(name: str, solve: Callable[[], rkbs.Solution]) -> list[object]:
+    began = time.monotonic()
+    with warnings.catch_warnings(action="ignore", category=rkbs.ConvergenceWarning):
+        solution = solve()
+    outcome = solution.status, f"{solution.objective:.1f}", f"{solution.gap:.1%}"
+    return [
+        name,
+        *outcome,
+        len(solution.function.thetas),
+        time.monotonic() - began,
+        peak_megabytes(),
+    ]
+
+
+def airfoil(data: Path, rows: int) -> list[object]:
+    X, Y = table(data, "airfoil")
+    chosen = np.random.default_rng(0).permutation(len(X))[:rows]
+    X, Y = standardised(X[chosen]), standardised(Y[chosen])
+    return large(
+        f"airfoil, {rows} rows", lambda: rkbs.interpolate(rkbs.Space(5), X, Y, time_limit=200)
+    )
+
+
+def kin8nm(data: Path) -> list[object]:
+    return large("kin8nm-shallow", lambda: load(data, "kin8nm-shallow").solve(time_limit=60))
+
+
+def many_rows() -> list[object]:
+    X, Y = synthetic(100_000, 20)
+    return large(
+        "100,000 by 20",
+        lambda: rkbs.regularize(rkbs.Space(20), X, Y, 10.0, intercept=True, time_limit=60),
+    )
+
+
+def run(data: Path, out: Path) -> str:
+    base = isolated(one_round, 2000, 50)
+    pairs = {
+        "rows, 2,000 to 20,000": (base, isolated(one_round, 20_000, 50)),
+        "atoms, 50 to 500": (base, isolated(one_round, 2000, 500)),
+        "starts, 4,096 to 40,960": (isolated(one_search, 4096), isolated(one_search, 40_960)),
+    }
+    ratios = [
+        (name, *(a and b / a for a, b in zip(*pair, strict=True))) for name, pair in pairs.items()
+    ]
+    solves = [isolated(airfoil, data, rows) for rows in (150, 300, 700, 1500)]
+    solves += [isolated(kin8nm, data), isolated(many_rows)]
+    header = ["solve", "status", "objective", "estimated gap", "atoms", "seconds", "peak MB"]
+    return (
+        markdown(["ten times the", "search and slide", "refit", "memory"], ratios)
+        + "\n"
+        + markdown(header, solves)
+    )

@@ -1,0 +1,27 @@
+"""Timing and tables."""
+
+import time
+import timeit
+from collections.abc import Callable, Iterable, Sequence
+
+
+def seconds(call: Callable[[], object], budget: float = 0.6) -> float:
+    """The shortest time of one call, after a warm-up: the machine may be shared."""
+    call()
+    time.sleep(0.1)  # for the previous library's threads to stop spinning
+    once = timeit.timeit(call, number=1)
+    number = max(1, int(0.002 / once))
+    repeat = max(3, int(budget / (number * once)))
+    return min(timeit.repeat(call, number=number, repeat=repeat)) / number
+
+
+def markdown(header: Sequence[str], rows: Iterable[Sequence[object]]) -> str:
+    """Floats get three significant digits."""
+    lines = [header, ["---"] * len(header), *rows]
+    return "".join("| " + " | ".join(map(_cell, line)) + " |\n" for line in lines)
+
+
+def _cell(value: object) -> str:
+    if isinstance(value, float):
+        return f"{value:,.0f}" if 1000 <= value < 1e9 else f"{value:.3g}"
+    return "" if value is None else str(value)
