@@ -21,11 +21,16 @@ class Dual(NamedTuple):
 
 
 class Bound:
-    """`best` has the highest known peak as its height. `proven` has one that none can exceed."""
+    """The best dual by estimate, and the best by proof.
+
+    The height of `best` is its highest known peak, raised by the share `allowance` for peaks that
+    have not been found. The height of `proven` is one that no peak can exceed.
+    """
 
     def __init__(self, descent: Descent) -> None:
         self.descent, self.problem = descent, descent.problem
         self.best = self.proven = Dual(np.zeros_like(self.problem.Y))
+        self.allowance = 0.0
         self.trust = 1.0  # in the newest dual
 
     def scaled(self, dual: Dual | None = None) -> Array:
@@ -44,7 +49,7 @@ class Bound:
         """Keeps the probe if it is the best. Without a conjugate, only the newest is valid."""
         descent, known = self.descent, self.problem.loss.conjugate
         tangent = 0.0 if known else descent.loss.value(descent.Z) + float((C * descent.Z).sum())
-        candidate = self.rated(Dual(C, tangent=tangent), peak)
+        candidate = self.rated(Dual(C, tangent=tangent), peak * (1 + self.allowance))
         improved = candidate.value > self.best.value
         if improved or not known:
             self.best = candidate
@@ -53,7 +58,7 @@ class Bound:
     def revise(self, thetas: Array) -> None:
         """Takes account of new peaks."""
         peak = self.problem.align(self.best.C, thetas, self.descent.resources)[1].max(initial=0.0)
-        self.best = self.rated(self.best, max(self.best.peak, peak))
+        self.best = self.rated(self.best, max(self.best.peak, peak * (1 + self.allowance)))
 
     def rated(self, dual: Dual, peak: float) -> Dual:
         factor, known = self._factor(peak), self.problem.loss.conjugate

@@ -104,7 +104,7 @@ def _trimmed(layers: Layers) -> Layers:
     layers = list(layers)
     for k in reversed(range(len(layers) - 1)):
         (W, b), (V, bias) = layers[k : k + 2]
-        used = V.any(axis=1)
+        used = np.abs(V).sum(axis=1) > 0
         order = np.argsort(~used, axis=1, kind="stable")[:, : max(1, used.sum(axis=1).max())]
         W, b = W * used[:, :, None], b * used
         layers[k] = np.take_along_axis(W, order[:, :, None], 1), np.take_along_axis(b, order, 1)

@@ -116,7 +116,7 @@ class Descent:
         self.pool = np.concatenate([self.pool, thetas])
 
     def trim_pool(self, C: Array, count: int) -> float:
-        """Keeps the `count` peaks that are highest for C, highest first, and returns that height."""
+        """Keeps the `count` peaks that are highest for C, in order, and returns the top height."""
         _, values = self.problem.align(C, self.pool, self.resources)
         order = np.argsort(-values, kind="stable")
         self.pool = _unique_rows(np.concatenate([self.pool[order[:count]], self.given]))

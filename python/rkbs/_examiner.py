@@ -15,16 +15,19 @@ class Examiner:
     def __init__(self, bound: Bound, scout: Scout) -> None:
         self.bound, self.scout, self.descent = bound, scout, bound.descent
         self.proved = False  # whether the last check was a proof, and held
+        space = bound.problem.narrow
+        shallow = space._rectified and space.widths == (1,) and space.inputs <= 2
+        self.cheap = shallow or not space.widths  # to prove
+        # The share of tol set aside for peaks that the final search misses.
+        self.allowance = 0.0 if self.cheap else 0.5 if scout.rugged else 0.2
 
     def check(self, objective: float, tol: float) -> bool:
         """Is the gap within `tol` still? By proof where that is cheap, and otherwise by search."""
-        space = self.bound.problem.narrow
-        shallow = space._rectified and space.widths == (1,) and space.inputs <= 2
-        if shallow or not space.widths:
+        if self.cheap:
             verdict = self.prove(0.15 * tol, _CHEAP_PROOF_CELLS)
             if verdict is not None:
                 return verdict
-        return self.audit(objective * (1 - 0.95 * tol), tol)
+        return self.audit(objective * (1 - 0.98 * tol), tol)
 
     def audit(self, floor: float, tol: float) -> bool:
         """The final search, which fails as soon as the bound is below `floor`.
@@ -38,7 +41,7 @@ class Examiner:
                 self._learn(found.thetas)
                 if bound.best.value < floor or self.descent.resources.expired:
                     return False
-            if relative_gap(before, bound.best.value) <= 0.3 * tol:
+            if relative_gap(before, bound.best.value) <= 0.25 * tol:
                 return True
 
     def prove(self, margin: float, cells: int = 2**62) -> bool | None:

@@ -19,7 +19,7 @@ from ._scout import Scout
 from ._search import Found
 from .solution import Progress, Round, Status, relative_gap
 
-_AIM = 0.75  # the share of tol that the gap must reach before it is checked
+_AIM = 0.83  # the share of tol that the gap must reach before it is checked
 _PATIENCE = 100  # rounds without progress
 
 Check = Callable[[float, float], bool]
@@ -50,6 +50,7 @@ class Loop:
         """Goes on until the gap is at most `tol` and has passed `check`, or to some limit."""
         descent, interpolates = self.descent, self.problem.interpolates
         self.schedule.tol, self.checked = tol * aim / _AIM, None
+        self.bound.allowance = 0.0 if check else self.examiner.allowance * tol
         if self.objective == 0:
             self.examiner.proved = True
             self._record()

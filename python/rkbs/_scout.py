@@ -21,16 +21,23 @@ class Scout:
         self.batches = 1  # of each of a round's two kinds of start
 
     @property
+    def rugged(self) -> bool:
+        """Kinks upon kinks make by far the most peaks."""
+        space = self.descent.problem.narrow
+        return space._rectified and len(space.widths) > 1
+
+    @property
     def audit_starts(self) -> int:
         """The size of the final search.
 
         A dual has about as many peaks near the top as the solution has atoms, and more places to
-        hide them with every input and layer. Kinks upon kinks make by far the most.
+        hide them with every input and layer.
         """
         space = self.descent.problem.narrow
         reach = min(space.inputs * max(len(space.widths), 1), 8)
-        rugged = space._rectified and len(space.widths) > 1
-        return 8 * reach * (len(self.descent.atoms.thetas) + 32) + (100 if rugged else 18) * BATCH
+        return (
+            8 * reach * (len(self.descent.atoms.thetas) + 32) + (100 if self.rugged else 18) * BATCH
+        )
 
     def search(self, C: Array, accuracy: float, hasty: bool) -> tuple[Found, float]:
         """A round's search. Returns its peaks, and the highest that is known for C."""
@@ -46,7 +53,7 @@ class Scout:
         known = np.concatenate([atoms[self.searches % 2 :: 2], known])
         found = self._run(C, accuracy, max(least, self.batches) * BATCH, atoms, known)
         scarce = (found.values > descent.lam * (1 + accuracy)).sum() < 16
-        most = self.audit_starts // (32 * BATCH)
+        most = self.audit_starts // ((64 if self.rugged else 32) * BATCH)
         self.batches = max(1, min(most, self.batches + (1 if scarce else -1)))
         return found, max(highest, found.highest)
 
