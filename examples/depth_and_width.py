@@ -18,6 +18,6 @@ for ax, activation in zip(axes, ("relu", "tanh"), strict=True):
             norms.append(f.total_variation)
         print(activation, depth, np.round(norms, 2))
         ax.plot(widths, norms, "o-", label=f"{depth} hidden")
-    ax.set(title=activation, xlabel="width", ylabel="norm", xticks=widths, ylim=(0, None))
+    ax.set(title=activation, xlabel="width", ylabel="norm", xticks=widths)
     ax.legend()
 figure.savefig("depth_and_width.png")

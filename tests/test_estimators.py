@@ -41,7 +41,10 @@ def test_defaults_come_close_to_the_noise():
 def test_the_path_goes_low_enough_for_noise_free_data():
     X = np.random.default_rng(0).uniform(-1, 1, (240, 2))
     y = np.sin(2 * X[:, 0]) * X[:, 1]
-    assert error(RKBSRegressor(), X, y) < 0.003 * y.std()
+    model = RKBSRegressor().fit(X[TRAIN], y[TRAIN])
+    assert model.lam_ < 1e-5 * model.cv_results_["lam"].max()
+    # The median, since the few rows outside the training rows' hull are a matter of extrapolation.
+    assert np.median(np.abs(model.predict(X[TEST]) - y[TEST])) < 1e-3 * y.std()
 
 
 def test_useless_columns_are_played_down():

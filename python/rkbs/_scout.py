@@ -35,9 +35,8 @@ class Scout:
         """
         space = self.descent.problem.narrow
         reach = min(space.inputs * max(len(space.widths), 1), 8)
-        return (
-            8 * reach * (len(self.descent.atoms.thetas) + 32) + (100 if self.rugged else 18) * BATCH
-        )
+        each, base = (20, 128) if self.rugged else (8, 18)
+        return each * reach * (len(self.descent.atoms.thetas) + 32) + base * BATCH
 
     def search(self, C: Array, accuracy: float, hasty: bool) -> tuple[Found, float]:
         """A round's search. Returns its peaks, and the highest that is known for C."""

@@ -98,7 +98,7 @@ class Sampler {
     for (int o = 0; o < second.out; ++o) theta[second.row(o) + unit] = 0.5 * norm * random.bell();
   }
 
-  // A unit of the given norm whose pre-activation vanishes at or near a random row.
+  // A unit of the given norm whose pre-activation vanishes near a random row.
   void draw_unit(int l, int unit, double norm, const std::vector<int>& inputs, Random& random,
                  Vector& theta) const {
     const Layer& layer = space_.layers[l];
@@ -115,8 +115,11 @@ class Sampler {
       }
     }
     const Vector input = layer_input(l, theta, random.below(X_.rows()));
-    const double offset = random.chance(0.25) ? 0.5 : 0;
-    row[layer.in] = -w.dot(input) + offset * random.bell() * w.norm() * (l == 0 ? 1 : 0.5);
+    // Never exactly on it, where g would have no gradient.
+    const double offset =
+        random.chance(0.25) ? random.log_uniform(0.1, 1) : random.log_uniform(1e-3, 0.03);
+    row[layer.in] =
+        -w.dot(input) + std::copysign(offset, random.bell()) * w.norm() * (l == 0 ? 1 : 0.5);
     row *= norm / row.norm();
   }
 
