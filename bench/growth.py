@@ -76,12 +76,12 @@ def airfoil(data: Path, rows: int) -> list[object]:
     chosen = np.random.default_rng(0).permutation(len(X))[:rows]
     X, Y = standardised(X[chosen]), standardised(Y[chosen])
     return large(
-        f"airfoil, {rows} rows", lambda: rkbs.interpolate(rkbs.Space(5), X, Y, time_limit=200)
+        f"airfoil, {rows} rows", lambda: rkbs.interpolate(rkbs.Space(5), X, Y, time_limit=150)
     )
 
 
 def kin8nm(data: Path) -> list[object]:
-    return large("kin8nm-shallow", lambda: load(data, "kin8nm-shallow").solve(time_limit=60))
+    return large("kin8nm-shallow", lambda: load(data, "kin8nm-shallow").solve(time_limit=30))
 
 
 def many_rows() -> list[object]:

@@ -22,7 +22,12 @@ def real_array(name: str, value: ArrayLike, largest: float = LARGEST_VALUE) -> A
     array = value if type(value) is np.ndarray and value.dtype == np.float64 else _real(name, value)
     if not (array.flags.c_contiguous and array.flags.aligned):
         array = array.copy(order="C")
-    if largest < math.inf and array.size and not -largest <= array.min() <= array.max() <= largest:
+    # For one row, plain Python is several times faster than NumPy's reductions.
+    if largest == math.inf or (
+        array.size < 32 and sum(map(abs, array.ravel().tolist())) <= largest
+    ):
+        return array
+    if not -largest <= array.min() <= array.max() <= largest:
         where = tuple(np.argwhere(~(np.abs(array) <= largest))[0].tolist())
         if np.isfinite(array[where]):
             raise ValueError(

@@ -79,7 +79,7 @@ class Expansion:
     def __call__(self, X: ArrayLike, threads: int | None = None) -> Array:
         """f at each row of X: shape (m, t), or (m,) if `vector`. One row (s,) drops that axis."""
         rows, one = self._rows(X, 1)
-        Z = self._core.values(rows, control(threads))
+        Z = self._core.values(rows, _control(rows, threads))
         if self._scaled:
             Z = Z * self.output_scale + self.intercept
         if self.vector:
@@ -89,7 +89,9 @@ class Expansion:
     def jacobian(self, X: ArrayLike, threads: int | None = None) -> Array:
         """The derivatives of f in x: shape (m, t, s), or (t, s) from one row of shape (s,)."""
         rows, one = self._rows(X, self.space.inputs)
-        J = self._core.jacobian(rows, control(threads)).reshape(len(rows), -1, self.space.inputs)
+        J = self._core.jacobian(rows, _control(rows, threads)).reshape(
+            len(rows), -1, self.space.inputs
+        )
         if self._scaled:
             J = J * self.output_scale[:, None] / self.input_scale
         return J[0] if one else J
@@ -245,6 +247,13 @@ class Expansion:
         if not hidden:
             return [], (V.sum(axis=0), bias)
         return hidden, (V.transpose(1, 0, 2).reshape(self.space.outputs, -1), bias)
+
+
+def _control(rows: Array, threads: int | None) -> Any:
+    """One row is done before the default thread count could be looked up."""
+    return (
+        core.Control(1, np.inf, False) if threads is None and len(rows) == 1 else control(threads)
+    )
 
 
 def _vector(name: str, value: ArrayLike, length: int) -> Array:
