@@ -1,6 +1,8 @@
 """The kernel and the gradient of g against JAX, PyTorch and NumPy, in double precision."""
 
+import itertools
 from collections.abc import Callable
+from concurrent.futures import ThreadPoolExecutor
 from functools import partial
 from pathlib import Path
 from statistics import geometric_mean
@@ -12,7 +14,7 @@ import numpy as np
 import rkbs
 import torch
 from measure import markdown, seconds
-from problems import synthetic
+from problems import Array, synthetic
 
 SHAPES = [
     ((1,), "relu"),
@@ -21,7 +23,8 @@ SHAPES = [
     ((4, 4), "tanh"),
     ((16, 16), "tanh"),
 ]
-BATCHES = (16, 64, 256, 1024, 8192)
+BATCHES, TRIAL = (32, 128, 1024), 1024  # thetas
+WORKERS = ThreadPoolExecutor(rkbs.build_info()["threads"])
 
 
 def network(xp: Any, space: rkbs.Space, X: Any, thetas: Any, rows_last: bool) -> Any:
@@ -42,51 +45,54 @@ def network(xp: Any, space: rkbs.Space, X: Any, thetas: Any, rows_last: bool) ->
     return h.reshape(n, -1) * xp.exp(-(thetas * thetas).sum(1))[:, None]
 
 
-def fastest(make: Callable[[bool, int], Callable[[], Any]], expected: Any) -> float:
-    """The time at the best layout and batch size, after checking the result."""
-    calls = [make(rows_last, batch) for rows_last in (True, False) for batch in BATCHES]
-    best = min(calls, key=partial(seconds, budget=0))
-    np.testing.assert_allclose(np.reshape(best(), expected.shape), expected, atol=1e-9)
-    return seconds(best)
+Peer = Callable[[Array, bool, int], Callable[[], Any]]  # from thetas, a layout and a batch size
+
+
+def fastest(peer: Peer, thetas: Array, expected: Array) -> float:
+    """The time at the layout and batch size that do best in a trial, after checking the result."""
+    settings = itertools.product((True, False), BATCHES)
+    best = min(settings, key=lambda each: seconds(peer(thetas[:TRIAL], *each), budget=0))
+    call = peer(thetas, *best)
+    np.testing.assert_allclose(np.reshape(call(), expected.shape), expected, atol=1e-9)
+    return seconds(call)
 
 
 def compare(space: rkbs.Space) -> list[float]:
     X, C = synthetic(512, 8)
     thetas, g = space.sample(8192, X), space.dual_function(X, C)
     values, gradients = space.kernel(X, thetas), g.gradient(thetas)
-    buffer, on_device = np.empty((8192, 512)), jnp.asarray(thetas)
 
-    def eager(xp: Any, rows_last: bool, batch: int) -> Callable[[], Any]:
-        x, all_thetas, result = (xp.asarray(array) for array in (X, thetas, buffer))
+    def eager(xp: Any, thetas: Array, rows_last: bool, batch: int) -> Callable[[], Any]:
+        buffer = np.empty((len(thetas), len(X)))
+        x, source, result = (xp.asarray(array) for array in (X, thetas, buffer))
 
         def call() -> Any:
             for at in range(0, len(thetas), batch):
-                result[at : at + batch] = network(
-                    xp, space, x, all_thetas[at : at + batch], rows_last
-                )
+                result[at : at + batch] = network(xp, space, x, source[at : at + batch], rows_last)
             return buffer
 
         return call
 
-    def compiled(gradient: bool, rows_last: bool, batch: int) -> Callable[[], Any]:
+    def compiled(gradient: bool, thetas: Array, rows_last: bool, batch: int) -> Callable[[], Any]:
         kernel = partial(network, jnp, space, jnp.asarray(X), rows_last=rows_last)
         slopes = jax.vmap(jax.value_and_grad(lambda theta: kernel(theta[None])[0] @ C[:, 0]))
-        each: Any = slopes if gradient else kernel
-        whole = jax.jit(lambda t: jax.lax.map(each, t.reshape(-1, batch, t.shape[1])))
-        return lambda: jax.tree.leaves(jax.block_until_ready(whole(on_device)))[-1]
+        each = jax.jit(slopes if gradient else kernel)
+        batches = [jnp.asarray(part) for part in np.split(thetas, len(thetas) // batch)]
+
+        def evaluate(part: Any) -> Any:
+            with jax.enable_x64():
+                return jax.tree.leaves(jax.block_until_ready(each(part)))[-1]
+
+        # XLA seldom splits a small batch among threads, so batches are handed out to them.
+        return lambda: list(WORKERS.map(evaluate, batches))
 
     out = np.empty_like(values)
     ours = seconds(lambda: space.kernel(X, thetas, out=out))
     peers = [partial(compiled, False), partial(eager, torch), partial(eager, np)]
-    ratios = [fastest(peer, values) / ours for peer in peers]
+    ratios = [fastest(peer, thetas, values) / ours for peer in peers]
     fused = seconds(lambda: g.value_and_gradient(thetas))
-    return [
-        1e3 * ours,
-        *ratios,
-        min(ratios),
-        1e3 * fused,
-        fastest(partial(compiled, True), gradients) / fused,
-    ]
+    slopes = fastest(partial(compiled, True), thetas, gradients)
+    return [1e3 * ours, *ratios, min(ratios), 1e3 * fused, slopes / fused]
 
 
 def run(data: Path, out: Path) -> str:

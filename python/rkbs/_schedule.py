@@ -69,13 +69,15 @@ class Schedule:
             return
         thetas, values = self.problem.align(descent.C, found.thetas, descent.resources)
         peak = float(values.max(initial=0.0))
-        self._cool(peak, centre) if self.started else self._start(peak)
+        if self.started:
+            self._cool(peak, centre)
+        else:
+            self._start(peak)
         gap = max(gap, self.tol)
         accuracy = min(1e-3, 0.03 * gap)
         before = descent.surrogate
-        descent.refit(
-            thetas[(values > 0.9 * min(peak, descent.lam)) | (found.values > descent.lam)], accuracy
-        )
+        useful = (values > 0.9 * min(peak, descent.lam)) | (found.values > descent.lam)
+        descent.refit(thetas[useful], accuracy)
         if self.hasty:
             self._slide(50, 0.03, accuracy, False)
         elif self.rest:
@@ -116,9 +118,8 @@ class Schedule:
         if problem.loss.smooth:
             descent.lam = max(problem.lam, descent.lam * (_COOLING if ready else 1))
             return
-        frozen = (
-            descent.noise > 0.01 * self.tol * descent.lam
-        )  # past this, rounding would swamp the dual
+        # Past this, rounding would swamp the dual.
+        frozen = descent.noise > 0.01 * self.tol * descent.lam
         cool = ready and not frozen and bias > 0.1 * self.tol
         # Interpolation stays centred at zero, which makes its bias an honest one.
         centred = not problem.interpolates and not self.early
