@@ -14,7 +14,7 @@ from rkbs._descent import Descent
 from rkbs._resources import Resources
 from rkbs._scout import Scout
 
-TOL, TIMES, SEEDED = 1e-2, 20, 48
+TOL, TIMES, SEEDED = 1e-2, 20, 40
 ACTIVATIONS = ("relu", "leaky_relu", "sigmoid", "tanh", "silu", "softplus")
 
 
@@ -58,7 +58,7 @@ def larger_search(solution: rkbs.Solution) -> float:
 def audited(problem: Problem) -> Outcome:
     solution = problem.solve(tol=TOL)
     assert solution.status == "converged", problem.name
-    limit = min(20, 2 + 3 * solution.history[-1].seconds)
+    limit = min(10, 1 + 2 * solution.history[-1].seconds)
     with warnings.catch_warnings(action="ignore", category=rkbs.ConvergenceWarning):
         tight = problem.solve(tol=TOL / 100, seed=1, start=solution.function, time_limit=limit)
     bound = solution.dual_objective

@@ -76,7 +76,7 @@ def airfoil(data: Path, rows: int) -> list[object]:
     chosen = np.random.default_rng(0).permutation(len(X))[:rows]
     X, Y = standardised(X[chosen]), standardised(Y[chosen])
     return large(
-        f"airfoil, {rows} rows", lambda: rkbs.interpolate(rkbs.Space(5), X, Y, time_limit=150)
+        f"airfoil, {rows} rows", lambda: rkbs.interpolate(rkbs.Space(5), X, Y, time_limit=100)
     )
 
 
@@ -88,7 +88,7 @@ def many_rows() -> list[object]:
     X, Y = synthetic(100_000, 20)
     return large(
         "100,000 by 20",
-        lambda: rkbs.regularize(rkbs.Space(20), X, Y, 10.0, intercept=True, time_limit=60),
+        lambda: rkbs.regularize(rkbs.Space(20), X, Y, 10.0, intercept=True, time_limit=40),
     )
 
 
