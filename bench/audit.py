@@ -7,6 +7,7 @@ from typing import NamedTuple
 
 import numpy as np
 import rkbs
+from joblib import Parallel, delayed
 from measure import markdown
 from problems import NAMES, Problem, load, synthetic
 from rkbs._bound import Bound
@@ -70,19 +71,19 @@ def audited(problem: Problem) -> Outcome:
 
 
 def run(data: Path, out: Path) -> str:
-    many = [audited(seeded(seed)) for seed in range(SEEDED)]
-    named = [audited(load(data, name)) for name in NAMES[:-1]]
+    problems = [load(data, name) for name in NAMES[-2::-1]] + [*map(seeded, range(SEEDED))]
+    outcomes = Parallel(-1, batch_size=1)(map(delayed(audited), problems))  # the slowest go first
+    named, many = outcomes[:-SEEDED][::-1], outcomes[-SEEDED:]
     gaps, lost, room = np.array([outcome[1:] for outcome in many]).T
     worst = Outcome(f"worst of {SEEDED} seeded problems", gaps.max(), lost.max(), room.min())
     rows = [
         (name, *(f"{max(value, 0) if i == 1 else value:.2%}" for i, value in enumerate(rest)))
         for name, *rest in (*named, worst)
     ]
-    everything = many + named
-    kept = sum(each.lost < TOL for each in everything)
+    kept = sum(each.lost < TOL for each in outcomes)
     return markdown(
         ["problem", "gap", "lost to the search", "tighter solve above the bound by"], rows
     ) + (
-        f"\nOf {len(everything)} results, {kept} lost less than tol, "
-        f"and {sum(each.room < 0 for each in everything)} were undercut.\n"
+        f"\nOf {len(outcomes)} results, {kept} lost less than tol, "
+        f"and {sum(each.room < 0 for each in outcomes)} were undercut.\n"
     )

@@ -11,13 +11,14 @@ from typing import Any
 import numpy as np
 import rkbs
 from measure import markdown, seconds
-from problems import load, standardised, synthetic, table
+from problems import load, synthetic
 from rkbs._descent import Descent
 from rkbs._problem import Problem
 from rkbs._resources import Resources
 from rkbs._scout import Scout
 from rkbs.losses import Squared
 
+SOLVE_HEADER = ["solve", "status", "objective", "estimated gap", "atoms", "seconds", "peak MB"]
 SPACE = rkbs.Space(8, 1, (4, 4))
 
 
@@ -71,15 +72,6 @@ def large(name: str, solve: Callable[[], rkbs.Solution]) -> list[object]:
     ]
 
 
-def airfoil(data: Path, rows: int) -> list[object]:
-    X, Y = table(data, "airfoil")
-    chosen = np.random.default_rng(0).permutation(len(X))[:rows]
-    X, Y = standardised(X[chosen]), standardised(Y[chosen])
-    return large(
-        f"airfoil, {rows} rows", lambda: rkbs.interpolate(rkbs.Space(5), X, Y, time_limit=100)
-    )
-
-
 def kin8nm(data: Path) -> list[object]:
     return large("kin8nm-shallow", lambda: load(data, "kin8nm-shallow").solve(time_limit=30))
 
@@ -102,11 +94,9 @@ def run(data: Path, out: Path) -> str:
     ratios = [
         (name, *(a and b / a for a, b in zip(*pair, strict=True))) for name, pair in pairs.items()
     ]
-    solves = [isolated(airfoil, data, rows) for rows in (150, 300, 700, 1500)]
-    solves += [isolated(kin8nm, data), isolated(many_rows)]
-    header = ["solve", "status", "objective", "estimated gap", "atoms", "seconds", "peak MB"]
+    solves = [isolated(kin8nm, data), isolated(many_rows)]
     return (
         markdown(["ten times the", "search and slide", "refit", "memory"], ratios)
         + "\n"
-        + markdown(header, solves)
+        + markdown(SOLVE_HEADER, solves)
     )

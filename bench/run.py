@@ -4,7 +4,17 @@ import argparse
 import importlib
 from pathlib import Path
 
-SECTIONS = ("solves", "kernels", "prediction", "race", "growth", "audit", "proofs", "accuracy")
+SECTIONS = (
+    "solves",
+    "kernels",
+    "prediction",
+    "race",
+    "growth",
+    "interpolation",
+    "audit",
+    "proofs",
+    "accuracy",
+)
 
 
 def main() -> None:
