@@ -4,11 +4,10 @@ import sys
 from pathlib import Path
 
 import numpy as np
+import rkbs
 from growth import SOLVE_HEADER, isolated, large
 from measure import markdown
 from problems import standardised, table
-
-import rkbs
 
 
 def airfoil(data: Path, rows: int) -> list[object]:

@@ -59,7 +59,7 @@ assert solve().status == "converged"
 
 
 @pytest.mark.full_speed
-@pytest.mark.parametrize(("rows", "loss"), [(50_000, "squared"), (3000, "absolute"), (1200, None)])
+@pytest.mark.parametrize(("rows", "loss"), [(200_000, "squared"), (3000, "absolute"), (1200, None)])
 def test_time_limit_is_kept(rows, loss):
     space, (X, Y) = rkbs.Space(8, 1, (4, 4)), data(rows, 8)
     began = time.monotonic()

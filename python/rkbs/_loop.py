@@ -64,7 +64,8 @@ class Loop:
             self.examiner.proved = False
             if interpolates and not self.schedule.hopeless and not self.schedule.early:
                 self._attain(self.schedule.finish())
-            if status != "stopped" and self.objective < math.inf and not check:
+            reportable = self.objective < math.inf and status != "stopped"
+            if reportable and not check and not self.resources.expired:
                 self.examiner.audit(-math.inf, 1.0)
         return status
 

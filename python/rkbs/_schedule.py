@@ -78,6 +78,8 @@ class Schedule:
         before = descent.surrogate
         useful = (values > 0.9 * min(peak, descent.lam)) | (found.values > descent.lam)
         descent.refit(thetas[useful], accuracy)
+        if descent.resources.expired:
+            return
         if self.hasty:
             self._slide(50, 0.03, accuracy, False)
         elif self.rest:

@@ -90,7 +90,9 @@ class Search:
         the narrowest peaks are.
         """
         parents = self.space._no_atoms if parents is None else parents
-        fit = max(1, 2**21 // (self.space.n_parameters * BATCH)) * 2 * BATCH
+        # A chunk must fit in memory, and be quick to evaluate once the time is up.
+        most = min(2**22, 2**31 // len(self.X)) // self.space.n_parameters
+        fit = max(1, most // (2 * BATCH)) * 2 * BATCH
         size = min(fit, _LOCAL_CHUNK if self.resources.executor is None else _REMOTE_CHUNK)
         rounding = ROUNDINGS[style % len(ROUNDINGS)]
         firsts = range(0, starts, size)
@@ -134,6 +136,8 @@ class Search:
     def distinct(self, found: Found, radius: float, count: int) -> Found:
         """The highest `count` points that differ on the data, with their neighbours' hits."""
         found = found.take(np.argsort(-found.values, kind="stable"))
+        if self.resources.expired:
+            return found.take(slice(min(count, _SURVIVORS)))
         control = self.resources.control()
         leaders = core.leaders(self.space._core, self.X, found.thetas, radius, count, control)
         hits = np.bincount(leaders + 1, found.hits, len(leaders) + 1)[1:].astype(np.int64)
@@ -148,6 +152,8 @@ class Search:
         single: bool,
         patience: float = 0.1,
     ) -> Found:
+        if self.resources.expired:
+            return found
         thetas = found.thetas.copy()
         rounding *= self._rounding_unit
         settings = core.Climb(evaluations, rounding, reach, patience * self.accuracy, single)
