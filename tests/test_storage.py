@@ -110,3 +110,12 @@ def test_absurd_sizes_are_refused_before_allocation(tmp_path):
         archive.writestr("thetas.npy", member.getvalue())
     with pytest.raises(ValueError, match="declares the shape"):
         rkbs.load(path)
+
+
+def test_arrays_that_arrive_misaligned_are_realigned():
+    solution, buffers = rkbs.regularize(rkbs.Space(2), *data(12, 2), 0.1), []
+    message = pickle.dumps((solution, solution.dual_function), 5, buffer_callback=buffers.append)
+    shifted = [memoryview(b"x" + bytes(buffer))[1:] for buffer in buffers]
+    other, g = pickle.loads(message, buffers=shifted)
+    assert all(array.flags.aligned for array in (other._problem.X, g.X, g.C))
+    np.testing.assert_array_equal(g(other.pool), solution.dual_function(solution.pool))
