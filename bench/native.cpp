@@ -56,7 +56,7 @@ void report(const char* label, const std::vector<int>& widths, const char* activ
                     std::make_shared<Gaussian>(1));
   Control control(threads);
   const Matrix X = Matrix::Random(kRows, kInputs), C = Matrix::Random(kRows, 1);
-  const Matrix thetas = sample(space, X, Matrix(), 0, 0, kThetas, control);
+  const Matrix thetas = sample(space, X, {}, 0, 0, kThetas, control);
   Matrix values(kThetas, kRows), scratch = thetas;
 
   double forward = 0;

@@ -112,10 +112,13 @@ def test_absurd_sizes_are_refused_before_allocation(tmp_path):
         rkbs.load(path)
 
 
-def test_arrays_that_arrive_misaligned_are_realigned():
+def test_arrays_that_arrive_misaligned_work():
+    """As Dask unpickles them. A misaligned load shows under the sanitizers."""
     solution, buffers = rkbs.regularize(rkbs.Space(2), *data(12, 2), 0.1), []
     message = pickle.dumps((solution, solution.dual_function), 5, buffer_callback=buffers.append)
     shifted = [memoryview(b"x" + bytes(buffer))[1:] for buffer in buffers]
     other, g = pickle.loads(message, buffers=shifted)
-    assert all(array.flags.aligned for array in (other._problem.X, g.X, g.C))
+    assert not g.X.flags.aligned
+    np.testing.assert_array_equal(other.function(g.X), solution.function(g.X.copy()))
+    assert rkbs.prove(other).objective == rkbs.prove(solution).objective
     np.testing.assert_array_equal(g(other.pool), solution.dual_function(solution.pool))

@@ -3,7 +3,7 @@
 #include <pybind11/pybind11.h>
 #include <pybind11/stl.h>
 
-#include "rkbs/fit/least_squares.hpp"
+#include "rkbs/fit/exchange.hpp"
 #include "rkbs/fit/refit.hpp"
 #include "rkbs/fit/slide.hpp"
 #include "rkbs/network/expansion.hpp"
@@ -15,6 +15,29 @@
 
 namespace py = pybind11;
 using namespace rkbs;
+
+// Views an array in place if it is contiguous and aligned, and otherwise a copy. pybind11's own
+// caster ignores alignment, which arrays that Dask unpickles inside its messages can lack.
+template <>
+class py::detail::type_caster<MatrixView> {
+ public:
+  static constexpr auto name = const_name("numpy.ndarray");
+  template <class>
+  using cast_op_type = const MatrixView&;
+
+  bool load(handle source, bool /*convert*/) {
+    array_ = Array::ensure(source);
+    if (!array_ || array_.ndim() != 2) return false;
+    view_.emplace(Matrix::Map(array_.data(), array_.shape(0), array_.shape(1)));
+    return true;
+  }
+  operator const MatrixView&() const { return *view_; }
+
+ private:
+  using Array = array_t<double, array::c_style | int{npy_api::NPY_ARRAY_ALIGNED_}>;
+  Array array_ = reinterpret_steal<Array>(handle());
+  std::optional<MatrixView> view_;
+};
 
 namespace {
 
@@ -57,6 +80,7 @@ void bind_network(py::module_& module) {
 
 void bind_search(py::module_& module) {
   py::class_<Climb>(module, "Climb", kLocal).def(py::init<int, double, double, double, bool>());
+  py::class_<Origins>(module, "Origins", kLocal).def(py::init<Matrix, Matrix, Index>());
   module.def("sample", &sample, kNoGil);
   module.def("climb", &climb, kNoGil);
   module.def("leaders", &leaders, kNoGil);
@@ -105,7 +129,13 @@ void bind_fit(py::module_& module) {
         return Arrays(atoms.thetas, atoms.coefficients, atoms.intercept);
       },
       kNoGil);
-  module.def("least_squares", &least_squares, kNoGil);
+  module.def(
+      "exchange",
+      [](Matrix columns, const std::vector<Index>& candidates, double threshold, Control& control) {
+        auto equations = exchange(columns, candidates, threshold, control);
+        return std::pair(std::move(columns), std::move(equations));
+      },
+      kNoGil);
 }
 
 void bind_proof(py::module_& module) {

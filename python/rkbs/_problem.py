@@ -102,10 +102,6 @@ class Problem:
             vector,
         )
 
-    def __setstate__(self, state: dict[str, Any]) -> None:
-        """Dask unpickles arrays in place in its messages, where they may be misaligned."""
-        self.__dict__.update(state, X=checks.real_array("X", state["X"], np.inf))
-
     @property
     def interpolates(self) -> bool:
         return isinstance(self.loss, Equality)

@@ -6,11 +6,12 @@ import numpy as np
 
 from ._checks import Array
 from ._descent import Descent
+from ._frontier import Frontier
 from ._search import BATCH, Found, Search
 from ._seeds import key
 
 _POOL = 2000  # peaks kept, besides four for each atom
-_AUDIT_PARTS = (32, 32, 16, 8, 8, 8, 8, 8, 8, 8)  # each has 1 / this of the starts
+_AUDIT_PARTS = 24
 
 
 class Scout:
@@ -19,6 +20,7 @@ class Scout:
         self.searches = 0
         self.starts = 0  # since the last round was recorded
         self.batches = 1  # of each of a round's two kinds of start
+        self.frontier = Frontier()
 
     @property
     def rugged(self) -> bool:
@@ -50,7 +52,7 @@ class Scout:
         # A refit costs the square of the atoms, so with many it pays to bring it more peaks.
         least = 1 + min(len(atoms) // 40, len(atoms) ** 2 // (3000 * atoms.shape[1]))
         known = np.concatenate([atoms[self.searches % 2 :: 2], known])
-        found = self._run(C, accuracy, max(least, self.batches) * BATCH, atoms, known)
+        found = self._breed(C, accuracy, max(least, self.batches) * BATCH, atoms, known)
         scarce = (found.values > descent.lam * (1 + accuracy)).sum() < 16
         most = self.audit_starts // ((64 if self.rugged else 32) * BATCH)
         self.batches = max(1, min(most, self.batches + (1 if scarce else -1)))
@@ -62,11 +64,11 @@ class Scout:
         descent.trim_pool(C, len(descent.pool))
         atoms = descent.atoms.thetas
         parents = known = np.concatenate([atoms, descent.pool[: 256 + 2 * len(atoms)]])
-        total = self.audit_starts
-        for share in _AUDIT_PARTS:
-            starts = -(-total // (2 * share * BATCH)) * BATCH
-            found = self._run(C, accuracy, starts, parents, known)
-            parents, known = np.concatenate([found.thetas[:32], parents]), known[:0]
+        batches = -(-self.audit_starts // (2 * BATCH))
+        size = max(2, -(-batches // _AUDIT_PARTS))
+        for _ in range(0, batches, size):
+            found = self._breed(C, accuracy, size * BATCH, parents, known)
+            parents, known = np.concatenate([found.thetas[:8], parents]), known[:0]
             yield found
 
     def glance(self, C: Array) -> Found:
@@ -83,6 +85,15 @@ class Scout:
     def _search(self, C: Array, accuracy: float) -> Search:
         problem, descent = self.descent.problem, self.descent
         return Search(problem.narrow, problem.X, C, descent.lam, accuracy, descent.resources)
+
+    def _breed(self, C: Array, accuracy: float, starts: int, parents: Array, known: Array) -> Found:
+        """`_run` with the frontier among the parents, if an atom has units to recombine."""
+        descent, search = self.descent, self._search(C, accuracy)
+        if max(descent.problem.narrow.widths, default=1) == 1:
+            return self._run(C, accuracy, starts, parents, known)
+        found = self._run(C, accuracy, starts, self.frontier.parents(search, parents), known)
+        self.frontier.update(search, found, np.concatenate([parents, descent.pool[:400]]))
+        return found
 
     def _run(self, C: Array, accuracy: float, starts: int, parents: Array, known: Array) -> Found:
         """Climbs from `starts` fresh points, as many mutations of `parents`, and the `known`."""

@@ -18,7 +18,7 @@ BATCH = 128  # starts compete within fixed batches, so no division of the work c
 _SURVIVORS = 16  # of each batch
 ROUNDINGS = (0.15, 0.05, 0.015, 0.0)
 _SAME_PEAK = 0.02  # relative distance between values on the data
-_LOCAL_CHUNK, _REMOTE_CHUNK = 64 * BATCH, 8 * BATCH
+_LOCAL_CHUNK, _REMOTE_CHUNK = 64 * BATCH, 4 * BATCH
 
 
 class _Chunk(NamedTuple):
@@ -84,10 +84,9 @@ class Search:
     def explore(self, key: int, starts: int, style: int, parents: Array | None = None) -> Found:
         """Climbs a short way from random starts, and keeps the promising ones.
 
-        With `parents`, every other batch holds mutations of them, and the batches must be whole.
-        `style` counts through the amounts by which a rectifier's kink is rounded on the way. Each
-        finds peaks that the others miss. With none, starts gather where C is large, which is where
-        the narrowest peaks are.
+        With `parents`, every other batch holds mutations of them. `style` counts through the
+        amounts by which a rectifier's kink is rounded on the way. Each finds peaks that the others
+        miss.
         """
         parents = self.space._no_atoms if parents is None else parents
         # A chunk must fit in memory, and be quick to evaluate once the time is up.
@@ -102,12 +101,8 @@ class Search:
 
     def glance(self, key: int, starts: int, parents: Array) -> Found:
         """One short climb from fresh starts and as many mutations, for when rough peaks will do."""
-        control, space = self.resources.control(), self.space._core
-        fresh = core.sample(space, self.X, parents[:0], key, 0, starts, control)
-        mutated = core.sample(space, self.X, parents, key, starts, starts, control)
-        found = self._climb(
-            Found.at(np.concatenate([fresh, mutated])), 30, 0.05, 0.5, self._single(0.1)
-        )
+        found = self._starts(key, 0, 2 * starts, parents, 1)
+        found = self._climb(found, 30, 0.05, 0.5, self._single(0.1))
         return self.distinct(found, 0.1, 2 * starts)
 
     def finish(
@@ -138,10 +133,19 @@ class Search:
         found = found.take(np.argsort(-found.values, kind="stable"))
         if self.resources.expired:
             return found.take(slice(min(count, _SURVIVORS)))
-        control = self.resources.control()
-        leaders = core.leaders(self.space._core, self.X, found.thetas, radius, count, control)
+        leaders = self._leaders(found.thetas, radius, count)
         hits = np.bincount(leaders + 1, found.hits, len(leaders) + 1)[1:].astype(np.int64)
         return found._replace(hits=hits).take(leaders == np.arange(len(leaders)))
+
+    def unlike(self, found: Found, known: Array, radius: float) -> Found:
+        """The points that differ on the data from all `known` ones, and from those before them."""
+        thetas = np.concatenate([known, found.thetas])
+        leading = self._leaders(thetas, radius, len(thetas)) == np.arange(len(thetas))
+        return found.take(leading[len(known) :])
+
+    def _leaders(self, thetas: Array, radius: float, count: int) -> NDArray[np.intp]:
+        control = self.resources.control()
+        return core.leaders(self.space._core, self.X, thetas, radius, count, control)
 
     def _climb(
         self,
@@ -175,33 +179,25 @@ class Search:
         return single_noise(self.space, self.X, self.C) + 1e-6 * self.height
 
     @functools.cached_property
-    def _weighty_rows(self) -> Array:
-        """The rows of X, resampled in proportion to |C|."""
-        mass = np.abs(self.C).sum(axis=1).cumsum()
+    def _anchors(self) -> Array:
+        """The rows of X, resampled in favour of large |C|, where the narrowest peaks are."""
+        sizes = np.abs(self.C).sum(axis=1)
+        sizes /= sizes.max() or 1.0
+        mass = (sizes * np.sqrt(sizes)).cumsum()
         return self.X[np.searchsorted(mass, np.linspace(0, mass[-1], len(mass) + 2)[1:-1])]
 
     def _single(self, accuracy: float) -> bool:
         return self._noise < 0.1 * accuracy * self.height
 
+    def _starts(self, key: int, first: int, count: int, parents: Array, run: int) -> Found:
+        origins, control = core.Origins(self._anchors, parents, run), self.resources.control()
+        return Found.at(core.sample(self.space._core, self.X, origins, key, first, count, control))
+
     def _explore(self, chunk: _Chunk) -> Found:
         key, first, count, rounding, parents = chunk
-        control, single = self.resources.control(), self._single(1e-2)
-        X = self.X if rounding else self._weighty_rows
-        sample = functools.partial(core.sample, self.space._core, X)
-        if len(parents):
-            kinds = [
-                sample(each, key ^ n, first // 2, count // 2, control)
-                for n, each in enumerate((parents[:0], parents))
-            ]
-            starts = np.hstack([kind.reshape(count // 2 // BATCH, -1) for kind in kinds]).reshape(
-                count, -1
-            )
-        else:
-            starts = sample(parents, key, first, count, control)
-        length = self._size // 2
-        found = self._climb(
-            Found.at(starts), 30 + length, rounding, 0.5 if rounding else 0.1, single
-        )
+        single, length = self._single(1e-2), self._size // 2
+        found = self._starts(key, first, count, parents, BATCH)
+        found = self._climb(found, 30 + length, rounding, 0.5 if rounding else 0.1, single)
         order = np.lexsort((-found.values, np.arange(count) // BATCH))
         found = found.take(order[np.arange(count) % BATCH < _SURVIVORS])
         return self._climb(found, 40 + length, rounding / 6, 0.1, single)

@@ -43,10 +43,6 @@ class DualFunction:
         self.C = checks.frozen(checks.table("C", C, space.outputs, 1e150))
         checks.same_rows("C", self.C, self.X)
 
-    def __reduce__(self) -> tuple[type["DualFunction"], tuple[Space, Array, Array]]:
-        """Through the constructor, which makes aligned copies of whatever arrives."""
-        return DualFunction, (self.space, self.X, self.C)
-
     def __call__(self, thetas: ArrayLike, threads: int | None = None) -> Array:
         """g at each theta: shape (n,) from (n, P), and a number from (P,)."""
         rows = self.space._thetas(thetas)

@@ -111,7 +111,8 @@ class Space:
         if X is None:
             X = np.random.default_rng(stream).standard_normal((256, self.inputs))
         X = checks.table("X", X, self.inputs)
-        return core.sample(self._core, X, self._no_atoms, stream, 0, n, control(None))
+        origins = core.Origins(X[:0], self._no_atoms, 1)
+        return core.sample(self._core, X, origins, stream, 0, n, control(None))
 
     def kernel(
         self, X: ArrayLike, thetas: ArrayLike, out: Array | None = None, threads: int | None = None

@@ -9,11 +9,12 @@ constexpr Index kChunkEntries = 1024, kBlock = 96;
 
 // Adds sign * A A^T to the blocks of `sum` on and below the diagonal.
 void add_outer(const Matrix& A, double sign, Matrix& sum, Control& control) {
-  const Index blocks = ceil_div(A.rows(), kBlock);
+  const Index block = A.rows() > 8 * kBlock ? 2 * kBlock : kBlock;  // larger ones pack A less often
+  const Index blocks = ceil_div(A.rows(), block);
   control.for_each(blocks * blocks, [&](Index task) {
-    const Index i = task / blocks * kBlock, j = task % blocks * kBlock;
+    const Index i = task / blocks * block, j = task % blocks * block;
     if (j > i) return;
-    const Index rows = std::min(kBlock, A.rows() - i), columns = std::min(kBlock, A.rows() - j);
+    const Index rows = std::min(block, A.rows() - i), columns = std::min(block, A.rows() - j);
     sum.block(i, j, rows, columns).noalias() +=
         sign * A.middleRows(i, rows) * A.middleRows(j, columns).transpose();
   });

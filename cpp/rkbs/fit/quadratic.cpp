@@ -2,6 +2,7 @@
 #include "rkbs/fit/quadratic.hpp"
 
 #include <numeric>
+#include <span>
 #include <vector>
 
 namespace rkbs {
@@ -10,11 +11,21 @@ namespace {
 // Added to the diagonal in proportion. A dependent column then gives a very long step along the
 // null direction, which ends by pushing another variable out.
 constexpr double kRidge = 1e-13;
+constexpr Index kPanel = 48;
 
 // R^T R = H on the free variables, with R upper triangular, and the vector R^-T slope.
 class Factor {
  public:
-  explicit Factor(const MatrixView& H) : H_(H), R_(H.rows(), H.rows()), reduced_(H.rows()) {}
+  Factor(const MatrixView& H, std::vector<Index> free, const Vector& slopes, Control& control)
+      : H_(H), R_(H.rows(), H.rows()), reduced_(H.rows()), free_(std::move(free)) {
+    const Index n = std::ssize(free_);
+    for (Index first = 0; first < n; first += kPanel) {
+      if (control.expired()) return;
+      factorise_rows(first, std::min(kPanel, n - first), control);
+    }
+    reduced_.head(n) = slopes(free_);
+    corner().transpose().triangularView<Eigen::Lower>().solveInPlace(reduced_.head(n));
+  }
 
   const std::vector<Index>& free() const { return free_; }
 
@@ -22,9 +33,8 @@ class Factor {
     const Index n = std::ssize(free_);
     Vector column = H_.row(variable)(free_);
     corner().transpose().triangularView<Eigen::Lower>().solveInPlace(column);
-    const double diagonal = H_(variable, variable), ridge = kRidge * diagonal + 1e-300;
     R_.col(n).head(n) = column;
-    R_(n, n) = std::sqrt(std::max(diagonal - column.squaredNorm(), 0.0) + ridge);
+    R_(n, n) = root(H_(variable, variable) - column.squaredNorm(), variable);
     reduced_[n] = (slope - column.dot(reduced_.head(n))) / R_(n, n);
     free_.push_back(variable);
   }
@@ -62,6 +72,31 @@ class Factor {
   void advance(double share) { reduced_.head(free_.size()) *= 1 - share; }
 
  private:
+  // The diagonal entry of R, from what the earlier variables leave of H's.
+  double root(double remainder, Index variable) const {
+    return std::sqrt(std::max(remainder, 0.0) + kRidge * H_(variable, variable) + 1e-300);
+  }
+
+  // Makes `count` rows of R from those above them.
+  void factorise_rows(Index first, Index count, Control& control) {
+    const Index n = std::ssize(free_);
+    const std::span variables(free_);
+    const Matrix above = R_.block(0, first, first, count).transpose();
+    control.for_ranges(n - first, 4 * kPanel, [&](Index begin, Index end) {
+      auto block = R_.block(first, first + begin, count, end - begin);
+      block = H_(variables.subspan(first, count), variables.subspan(first + begin, end - begin));
+      block.noalias() -= above * R_.block(0, first + begin, first, end - begin);
+    });
+    for (Index i = first; i < first + count; ++i) {
+      auto row = R_.row(i).segment(i, n - i);
+      row.noalias() -=
+          R_.col(i).segment(first, i - first).transpose() * R_.block(first, i, i - first, n - i);
+      const double diagonal = root(row[0], free_[i]);
+      row *= 1 / diagonal;
+      row[0] = diagonal;
+    }
+  }
+
   Eigen::Block<const Matrix> corner() const { return R_.topLeftCorner(free_.size(), free_.size()); }
 
   const MatrixView& H_;
@@ -100,11 +135,9 @@ Vector minimise_nonnegative(const MatrixView& H, const Vector& gradient, const V
   std::iota(order.begin(), order.end(), 0);
 
   // The small ones go last: they are the likeliest to leave, and the cheapest to remove there.
-  Factor factor(H);
+  std::erase_if(order, [&](Index i) { return !(x[i] > 0); });
   std::ranges::stable_sort(order, {}, [&](Index i) { return -x[i]; });
-  for (Index i : order) {
-    if (x[i] > 0 && !control.expired()) factor.append(i, gradient[i]);
-  }
+  Factor factor(H, order, gradient, control);
   descend(factor, x, control);
 
   for (int sweep = 0; sweep < kSweeps && !control.expired(); ++sweep) {

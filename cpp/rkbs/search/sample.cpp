@@ -9,10 +9,12 @@ namespace rkbs {
 namespace {
 
 constexpr Index kWhitenedInputs = 512;  // beyond this, whitening costs more than the search
+constexpr Index kMostAnchors = 8;
 
 class Sampler {
  public:
-  Sampler(const Space& space, const Matrix& X) : space_(space), X_(X) {
+  Sampler(const Space& space, const Matrix& X, const Matrix& anchors)
+      : space_(space), X_(X), anchors_(anchors) {
     const Weight& weight = *space.weight;
     layer_norm_ = std::sqrt(weight.best_output((space.depth() - 1) * weight.best_output(0)));
     Matrix centred = X.rowwise() - X.colwise().mean();
@@ -114,7 +116,9 @@ class Sampler {
         w[i] = inputs[i] != i ? w[inputs[i]] : size * (w[i] + std::copysign(1.0, w[i]));
       }
     }
-    const Vector input = layer_input(l, theta, random.below(X_.rows()));
+    const bool anchored = l == 0 && anchors_.rows() > 0 && random.chance(0.5);
+    const Vector input =
+        anchored ? anchor(random, w) : layer_input(l, theta, random.below(X_.rows()));
     // Never exactly on it, where g would have no gradient.
     const double offset =
         random.chance(0.25) ? random.log_uniform(0.1, 1) : random.log_uniform(1e-3, 0.03);
@@ -135,6 +139,22 @@ class Sampler {
     if (random.chance(0.7)) w = w.cwiseQuotient(spread_);
   }
 
+  // Returns an anchor, and turns w until its hyperplane through that one nearly holds a few more.
+  // A rectifier's narrowest peaks are where its kink passes through several such rows.
+  Vector anchor(Random& random, Eigen::Ref<Vector> w) const {
+    const auto draw = [&] { return anchors_.row(random.below(anchors_.rows())).transpose(); };
+    const Vector first = draw(), free = w;
+    std::vector<Vector> edges;
+    for (Index more = random.below(std::min(w.size(), kMostAnchors)); more > 0; --more) {
+      Vector edge = draw() - first;
+      for (const Vector& other : edges) edge -= edge.dot(other) * other;
+      edges.push_back(edge.norm() > 1e-9 * spread_.norm() ? edge.normalized() : Vector(0 * edge));
+      w -= w.dot(edges.back()) * edges.back();
+    }
+    w += 0.003 * free;
+    return first;
+  }
+
   Vector layer_input(int l, const Vector& theta, Index row) const {
     Vector values = X_.row(row);
     for (int k = 0; k < l; ++k) {
@@ -147,7 +167,7 @@ class Sampler {
   }
 
   const Space& space_;
-  const Matrix& X_;
+  const Matrix &X_, &anchors_;
   double layer_norm_;
   Vector spread_;         // the inputs' standard deviations
   Eigen::MatrixXd root_;  // Cholesky factor of their correlations
@@ -155,15 +175,16 @@ class Sampler {
 
 }  // namespace
 
-Matrix sample(const Space& space, const Matrix& X, const Matrix& parents, std::uint64_t key,
+Matrix sample(const Space& space, const Matrix& X, const Origins& origins, std::uint64_t key,
               Index first, Index count, Control& control) {
-  const Sampler sampler(space, X);
+  const Sampler sampler(space, X, origins.anchors);
   Matrix thetas(count, space.parameters());
   control.for_ranges(count, 64, [&](Index begin, Index end) {
     Vector theta(space.parameters());
     for (Index i = begin; i < end; ++i) {
       Random random(key, first + i);
-      parents.rows() > 0 ? sampler.mutate(parents, random, theta) : sampler.fresh(random, theta);
+      const bool mutated = origins.parents.rows() > 0 && (first + i) / origins.run % 2 == 1;
+      mutated ? sampler.mutate(origins.parents, random, theta) : sampler.fresh(random, theta);
       space.to_outer(theta.data(), thetas.row(i).data());
     }
   });
