@@ -177,6 +177,6 @@ class _Watch:
         self.idle += 1
         if gap < 0.9 * self.gap:
             self.gap, self.idle = gap, 0
-        if objective < self.objective * (1 - 0.02 * self.tol) or hardness != self.hardness:
+        if objective < self.objective * (1 - 0.002 * self.tol) or hardness != self.hardness:
             self.objective, self.hardness, self.idle = objective, hardness, 0
         return self.idle > _PATIENCE

@@ -19,6 +19,7 @@ class Scout:
         self.descent, self.seed = descent, seed
         self.searches = 0
         self.starts = 0  # since the last round was recorded
+        self.spent = 0  # starts of the rounds so far
         self.batches = 1  # of each of a round's two kinds of start
         self.frontier = Frontier()
 
@@ -30,7 +31,12 @@ class Scout:
 
     @property
     def audit_starts(self) -> int:
-        """The size of the final search.
+        """The size of the final search. Peaks that took many rounds to find are rare ones."""
+        return max(self._usual_starts, self.spent // 4)
+
+    @property
+    def _usual_starts(self) -> int:
+        """Enough for a usual dual of this shape.
 
         A dual has about as many peaks near the top as the solution has atoms, and more places to
         hide them with every input and layer.
@@ -52,9 +58,11 @@ class Scout:
         # A refit costs the square of the atoms, so with many it pays to bring it more peaks.
         least = 1 + min(len(atoms) // 40, len(atoms) ** 2 // (3000 * atoms.shape[1]))
         known = np.concatenate([atoms[self.searches % 2 :: 2], known])
-        found = self._breed(C, accuracy, max(least, self.batches) * BATCH, atoms, known)
+        starts = max(least, self.batches) * BATCH
+        found = self._breed(C, accuracy, starts, atoms, known)
+        self.spent += 2 * starts
         scarce = (found.values > descent.lam * (1 + accuracy)).sum() < 16
-        most = self.audit_starts // ((64 if self.rugged else 32) * BATCH)
+        most = self._usual_starts // ((64 if self.rugged else 32) * BATCH)
         self.batches = max(1, min(most, self.batches + (1 if scarce else -1)))
         return found, max(highest, found.highest)
 

@@ -16,7 +16,7 @@ from .space import Space
 
 BATCH = 128  # starts compete within fixed batches, so no division of the work changes the result
 _SURVIVORS = 16  # of each batch
-ROUNDINGS = (0.15, 0.05, 0.015, 0.0)
+_ROUNDINGS = (0.15, 0.05, 0.015, 0.0)
 _SAME_PEAK = 0.02  # relative distance between values on the data
 _LOCAL_CHUNK, _REMOTE_CHUNK = 64 * BATCH, 4 * BATCH
 
@@ -81,21 +81,24 @@ class Search:
     accuracy: float
     resources: Resources
 
-    def explore(self, key: int, starts: int, style: int, parents: Array | None = None) -> Found:
+    def explore(self, key: int, starts: int, turn: int = 0, parents: Array | None = None) -> Found:
         """Climbs a short way from random starts, and keeps the promising ones.
 
-        With `parents`, every other batch holds mutations of them. `style` counts through the
-        amounts by which a rectifier's kink is rounded on the way. Each finds peaks that the others
-        miss.
+        With `parents`, every other batch holds mutations of them. The starts are divided among the
+        amounts by which a rectifier's kink is rounded on the way, since each finds peaks that the
+        others miss. If they are too few for all, `turn` says which come first.
         """
         parents = self.space._no_atoms if parents is None else parents
         # A chunk must fit in memory, and be quick to evaluate once the time is up.
         most = min(2**22, 2**31 // len(self.X)) // self.space.n_parameters
         fit = max(1, most // (2 * BATCH)) * 2 * BATCH
         size = min(fit, _LOCAL_CHUNK if self.resources.executor is None else _REMOTE_CHUNK)
-        rounding = ROUNDINGS[style % len(ROUNDINGS)]
-        firsts = range(0, starts, size)
-        chunks = [_Chunk(key, at, min(size, starts - at), rounding, parents) for at in firsts]
+        share = -(-starts // (2 * BATCH * len(_ROUNDINGS))) * 2 * BATCH
+        chunks = []
+        for part, begin in enumerate(range(0, starts, share)):
+            rounding, end = _ROUNDINGS[(turn + part) % len(_ROUNDINGS)], min(starts, begin + share)
+            firsts = range(begin, end, size)
+            chunks += [_Chunk(key, at, min(size, end - at), rounding, parents) for at in firsts]
         found = Found.at(self.space._no_atoms)
         return joined([found, *self._map(chunks)])
 

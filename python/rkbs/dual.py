@@ -10,7 +10,7 @@ from . import _checks as checks
 from ._checks import Array
 from ._native import control, core
 from ._resources import Resources
-from ._search import ROUNDINGS, Search, joined
+from ._search import Search
 from ._seeds import key
 from .space import Space
 
@@ -84,9 +84,7 @@ class DualFunction:
         trial = space.sample(256, self.X)
         height = core.align_outputs(space._core, self.X, self.C, trial, resources.control()).max()
         search = Search(space, self.X, self.C, height, 1e-9, resources)
-        shares = np.diff(np.linspace(0, starts, len(ROUNDINGS) + 1).astype(int))
-        parts = [search.explore(key(seed, style), int(n), style) for style, n in enumerate(shares)]
-        found = search.finish(joined(parts), _MOST_PEAKS)
+        found = search.finish(search.explore(key(seed, 0), starts), _MOST_PEAKS)
         found = search.distinct(search.polish(found), _SAME_PEAK, _MOST_PEAKS)
         found = found.take((found.values > 0) & (found.values >= (1 - share) * found.highest))
         return Peaks(self.space._widened(found.thetas), found.values, found.hits)
