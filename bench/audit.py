@@ -59,19 +59,19 @@ def larger_search(solution: rkbs.Solution) -> float:
 def audited(problem: Problem) -> Outcome:
     solution = problem.solve(tol=TOL)
     assert solution.status == "converged", problem.name
-    limit = min(10, 1 + 2 * solution.history[-1].seconds)
+    limit = 3 + solution.history[-1].seconds
     with warnings.catch_warnings(action="ignore", category=rkbs.ConvergenceWarning):
         tight = problem.solve(tol=TOL / 100, seed=1, start=solution.function, time_limit=limit)
     bound = solution.dual_objective
     outcome = Outcome(
         problem.name, solution.gap, 1 - larger_search(solution) / bound, tight.objective / bound - 1
     )
-    print(outcome, f"after {solution.history[-1].seconds:.1f} s", file=sys.stderr)
+    print(outcome, f"after {solution.history[-1].seconds:.1f} s", file=sys.stderr, flush=True)
     return outcome
 
 
 def run(data: Path, out: Path) -> str:
-    problems = [load(data, name) for name in NAMES[-2::-1]] + [*map(seeded, range(SEEDED))]
+    problems = [load(data, name) for name in NAMES[::-1]] + [*map(seeded, range(SEEDED))]
     outcomes = Parallel(-1, batch_size=1)(map(delayed(audited), problems))  # the slowest go first
     named, many = outcomes[:-SEEDED][::-1], outcomes[-SEEDED:]
     gaps, lost, room = np.array([outcome[1:] for outcome in many]).T

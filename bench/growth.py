@@ -1,34 +1,20 @@
 """How time and memory grow with rows, atoms and thetas. Each measurement has its own process."""
 
-import multiprocessing
-import re
 import time
 import warnings
-from collections.abc import Callable
 from pathlib import Path
-from typing import Any
 
 import numpy as np
 import rkbs
-from measure import markdown, seconds
-from problems import load, synthetic
+from measure import isolated, markdown, peak_megabytes, seconds
+from problems import synthetic
 from rkbs._descent import Descent
 from rkbs._problem import Problem
 from rkbs._resources import Resources
 from rkbs._scout import Scout
 from rkbs.losses import Squared
 
-SOLVE_HEADER = ["solve", "status", "objective", "estimated gap", "atoms", "seconds", "peak MB"]
 SPACE = rkbs.Space(8, 1, (4, 4))
-
-
-def peak_megabytes() -> float:
-    return int(re.findall(r"VmHWM:\s*(\d+)", Path("/proc/self/status").read_text())[0]) / 1024
-
-
-def isolated(function: Callable[..., Any], *arguments: Any) -> Any:
-    with multiprocessing.get_context("spawn").Pool(1) as pool:
-        return pool.apply(function, arguments)
 
 
 def one_round(rows: int, atoms: int) -> tuple[float, float, float]:
@@ -58,30 +44,13 @@ def one_search(starts: int) -> tuple[float, None, float]:
     return seconds(lambda: g.peaks(starts)), None, peak_megabytes() - before
 
 
-def large(name: str, solve: Callable[[], rkbs.Solution]) -> list[object]:
-    began = time.monotonic()
-    with warnings.catch_warnings(action="ignore", category=rkbs.ConvergenceWarning):
-        solution = solve()
-    outcome = solution.status, f"{solution.objective:.1f}", f"{solution.gap:.1%}"
-    return [
-        name,
-        *outcome,
-        len(solution.function.thetas),
-        time.monotonic() - began,
-        peak_megabytes(),
-    ]
-
-
-def kin8nm(data: Path) -> list[object]:
-    return large("kin8nm-shallow", lambda: load(data, "kin8nm-shallow").solve(time_limit=30))
-
-
 def many_rows() -> list[object]:
     X, Y = synthetic(100_000, 20)
-    return large(
-        "100,000 by 20",
-        lambda: rkbs.regularize(rkbs.Space(20), X, Y, 10.0, intercept=True, time_limit=40),
-    )
+    began = time.monotonic()
+    with warnings.catch_warnings(action="ignore", category=rkbs.ConvergenceWarning):
+        solution = rkbs.regularize(rkbs.Space(20), X, Y, 10.0, intercept=True, time_limit=40)
+    outcome = solution.status, f"{solution.gap:.1%}", len(solution.function.thetas)
+    return ["100,000 by 20", *outcome, time.monotonic() - began, peak_megabytes()]
 
 
 def run(data: Path, out: Path) -> str:
@@ -94,9 +63,9 @@ def run(data: Path, out: Path) -> str:
     ratios = [
         (name, *(a and b / a for a, b in zip(*pair, strict=True))) for name, pair in pairs.items()
     ]
-    solves = [isolated(kin8nm, data), isolated(many_rows)]
+    header = ["table", "status", "estimated gap", "atoms", "seconds", "peak MB"]
     return (
         markdown(["ten times the", "search and slide", "refit", "memory"], ratios)
         + "\n"
-        + markdown(SOLVE_HEADER, solves)
+        + markdown(header, [isolated(many_rows)])
     )

@@ -1,23 +1,25 @@
 """How interpolation grows with the rows of the airfoil table."""
 
-import sys
 from pathlib import Path
 
 import numpy as np
 import rkbs
-from growth import SOLVE_HEADER, isolated, large
-from measure import markdown
+from measure import isolated, markdown, peak_megabytes
 from problems import standardised, table
+
+ROWS = (150, 300, 700, 1500)
 
 
 def airfoil(data: Path, rows: int) -> list[object]:
     X, Y = table(data, "airfoil")
     chosen = np.random.default_rng(0).permutation(len(X))[:rows]
-    X, Y = standardised(X[chosen]), standardised(Y[chosen])
-    result = large(f"{rows:,} rows", lambda: rkbs.interpolate(rkbs.Space(5), X, Y))
-    print(result, file=sys.stderr)
-    return result
+    solution = rkbs.interpolate(rkbs.Space(5), standardised(X[chosen]), standardised(Y[chosen]))
+    history = solution.history
+    close = next(entry.seconds for entry in history if entry.objective <= 1.01 * solution.objective)
+    outcome = solution.status, f"{solution.objective:.1f}", f"{solution.gap:.2%}", len(history)
+    return [f"{rows:,}", *outcome, close, history[-1].seconds, peak_megabytes()]
 
 
 def run(data: Path, out: Path) -> str:
-    return markdown(SOLVE_HEADER, [isolated(airfoil, data, rows) for rows in (150, 300, 700, 1500)])
+    header = ["rows", "status", "norm", "estimated gap", "rounds", "to within 1%, s", "in all, s"]
+    return markdown([*header, "peak MB"], [isolated(airfoil, data, rows) for rows in ROWS])

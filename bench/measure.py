@@ -1,8 +1,12 @@
-"""Timing and tables."""
+"""Time, memory and tables."""
 
+import multiprocessing
+import re
 import time
 import timeit
 from collections.abc import Callable, Iterable, Sequence
+from pathlib import Path
+from typing import Any
 
 
 def seconds(call: Callable[[], object], budget: float = 0.6) -> float:
@@ -13,6 +17,16 @@ def seconds(call: Callable[[], object], budget: float = 0.6) -> float:
     number = max(1, int(0.002 / once))
     repeat = max(3, int(budget / (number * once)))
     return min(timeit.repeat(call, number=number, repeat=repeat)) / number
+
+
+def peak_megabytes() -> float:
+    return int(re.findall(r"VmHWM:\s*(\d+)", Path("/proc/self/status").read_text())[0]) / 1024
+
+
+def isolated(function: Callable[..., Any], *arguments: Any) -> Any:
+    """Runs in a process of its own, whose peak memory is that of this call alone."""
+    with multiprocessing.get_context("spawn").Pool(1) as pool:
+        return pool.apply(function, arguments)
 
 
 def markdown(header: Sequence[str], rows: Iterable[Sequence[object]]) -> str:

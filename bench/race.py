@@ -48,7 +48,7 @@ def regularised(problem: Problem, ax: plt.Axes) -> list[object]:
         times, values = np.array(trace).T
         ax.loglog(times, np.fmin.accumulate(values) / reference - 1, label=name)
     ax.set(title=problem.name, xlabel="seconds", xlim=(0.03, 80), ylim=(1e-3, 1))
-    ax.legend(fontsize=8, loc="lower left")
+    ax.legend(fontsize=8, loc="upper right")
     level, close = median_time(traces, reached), median_time(traces, 1.01 * reference)
     return [problem.name, f"{winner}: {reached:.2f}", level, BUDGET / level, close, BUDGET / close]
 

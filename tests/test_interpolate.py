@@ -5,6 +5,10 @@ import pytest
 import reference
 import rkbs
 from reference import assert_theorem_16, data
+from rkbs import _highs
+from rkbs._problem import Atoms, Problem
+from rkbs._resources import Resources
+from rkbs.losses import Equality
 from scipy.optimize import linprog
 
 
@@ -75,6 +79,36 @@ def test_one_input_gives_the_linear_spline_even_between_close_points():
     assert_theorem_16(solution, x[:, None], y)
     bends = np.abs(np.diff(np.diff(y) / np.diff(x)))
     assert solution.objective == pytest.approx(2 * np.e * bends @ np.hypot(1, x[1:-1]), rel=0.02)
+
+
+@pytest.mark.parametrize("intercept", [False, True])
+@pytest.mark.parametrize("loss", [Equality(), rkbs.Quantile(0.3)], ids=lambda loss: loss.name)
+def test_a_warm_program_agrees_with_scipy_from_a_singular_basis(loss, intercept):
+    """More atoms in use than rows, some of them twice, and more than one panel of exchanges."""
+    space, (X, Y), lam = rkbs.Space(3), data(110, 3), 1.0 if loss == Equality() else 0.01
+    thetas = space.sample(400, X)
+    thetas = np.vstack([thetas[:10], thetas])
+    problem = Problem.checked(space, X, Y, loss, lam, intercept)
+    start = Atoms(thetas, 1.0 * (np.arange(410) < 130), np.zeros(1))
+    vertex = _highs.solve(problem, start, Resources(2), penalty=50.0)
+
+    K, ones = reference.kernel(space, X, thetas)[:, :, 0], np.ones((1 * intercept, 110))
+    bounds = (-50, 50) if problem.interpolates else (-0.7, 0.3)
+    dual = linprog(-Y[:, 0], K, np.full(410, lam), ones, np.zeros(len(ones)), bounds)
+    residual = Y[:, 0] - vertex.atoms.coefficients @ K - vertex.atoms.intercept
+    paid = np.maximum(bounds[0] * residual, bounds[1] * residual).sum()
+    assert paid + lam * vertex.atoms.coefficients.sum() == pytest.approx(-dual.fun, rel=1e-7)
+    assert np.sum(vertex.C * Y) == pytest.approx(-dual.fun, rel=1e-7)
+    assert (K @ vertex.C).max() <= lam * (1 + 1e-6)
+
+
+def test_the_gap_of_a_jagged_dual_survives_a_larger_search():
+    """Noisy targets on a crowded grid, as in a designed experiment, make many narrow peaks."""
+    rng = np.random.default_rng(0)
+    X = np.unique(np.exp(rng.integers(0, 6, (200, 4)) * 0.7), axis=0)
+    X = (X - X.mean(axis=0)) / X.std(axis=0)
+    solution = rkbs.interpolate(rkbs.Space(4), X, rng.standard_normal(len(X)))
+    assert solution.dual_function.peaks(20 * solution.history[-1].starts, seed=1).values[0] < 1.01
 
 
 def test_repeated_rows():

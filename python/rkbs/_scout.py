@@ -56,7 +56,7 @@ class Scout:
             found = self._run(C, accuracy, BATCH, atoms, known)
             return found, max(highest, found.highest)
         # A refit costs the square of the atoms, so with many it pays to bring it more peaks.
-        least = 1 + min(len(atoms) // 40, len(atoms) ** 2 // (3000 * atoms.shape[1]))
+        least = 1 + min(len(atoms) // 20, len(atoms) ** 2 // (3000 * atoms.shape[1]))
         known = np.concatenate([atoms[self.searches % 2 :: 2], known])
         starts = max(least, self.batches) * BATCH
         found = self._breed(C, accuracy, starts, atoms, known)

@@ -93,7 +93,8 @@ class Search:
         most = min(2**22, 2**31 // len(self.X)) // self.space.n_parameters
         fit = max(1, most // (2 * BATCH)) * 2 * BATCH
         size = min(fit, _LOCAL_CHUNK if self.resources.executor is None else _REMOTE_CHUNK)
-        share = -(-starts // (2 * BATCH * len(_ROUNDINGS))) * 2 * BATCH
+        unit = 2 * BATCH if len(parents) else 1
+        share = unit * math.ceil(starts / (unit * len(_ROUNDINGS)))
         chunks = []
         for part, begin in enumerate(range(0, starts, share)):
             rounding, end = _ROUNDINGS[(turn + part) % len(_ROUNDINGS)], min(starts, begin + share)
