@@ -5,6 +5,7 @@ import warnings
 from pathlib import Path
 
 import numpy as np
+import problems
 import rkbs
 from measure import isolated, markdown, peak_megabytes, seconds
 from problems import synthetic
@@ -44,13 +45,13 @@ def one_search(starts: int) -> tuple[float, None, float]:
     return seconds(lambda: g.peaks(starts)), None, peak_megabytes() - before
 
 
-def many_rows() -> list[object]:
-    X, Y = synthetic(100_000, 20)
+def large(problem: problems.Problem, time_limit: float | None) -> list[object]:
     began = time.monotonic()
     with warnings.catch_warnings(action="ignore", category=rkbs.ConvergenceWarning):
-        solution = rkbs.regularize(rkbs.Space(20), X, Y, 10.0, intercept=True, time_limit=40)
-    outcome = solution.status, f"{solution.gap:.1%}", len(solution.function.thetas)
-    return ["100,000 by 20", *outcome, time.monotonic() - began, peak_megabytes()]
+        solution = problem.solve(time_limit=time_limit)
+    outcome = solution.status, f"{solution.objective:.1f}", f"{solution.gap:.1%}"
+    cost = time.monotonic() - began, peak_megabytes()
+    return [problem.name, *outcome, len(solution.function.thetas), *cost]
 
 
 def run(data: Path, out: Path) -> str:
@@ -63,9 +64,14 @@ def run(data: Path, out: Path) -> str:
     ratios = [
         (name, *(a and b / a for a, b in zip(*pair, strict=True))) for name, pair in pairs.items()
     ]
-    header = ["table", "status", "estimated gap", "atoms", "seconds", "peak MB"]
+    tall = problems.Problem("100,000 by 20", rkbs.Space(20), *synthetic(100_000, 20), 10.0)
+    solves = [
+        isolated(large, problems.load(data, "kin8nm-shallow"), None),
+        isolated(large, tall, 40),
+    ]
+    header = ["solve", "status", "objective", "estimated gap", "atoms", "seconds", "peak MB"]
     return (
         markdown(["ten times the", "search and slide", "refit", "memory"], ratios)
         + "\n"
-        + markdown(header, [isolated(many_rows)])
+        + markdown(header, solves)
     )

@@ -8,7 +8,7 @@ from problems import NAMES, load
 
 def run(data: Path, out: Path) -> str:
     rows = []
-    for name in NAMES:
+    for name in NAMES[:-1]:  # the last is in the growth benchmark
         problem = load(data, name)
         one, two = (problem.solve(threads=threads) for threads in (1, 2))
         times = [solution.history[-1].seconds for solution in (one, two)]

@@ -11,7 +11,7 @@ from ._problem import Atoms, Problem
 from ._resources import Resources
 from .losses import Maximum
 
-_LEAST_PIVOT = 1e-8  # of a first basis
+_LEAST_PIVOT = 1e-5  # of a first basis: smaller ones magnify rounding until HiGHS would pivot on it
 
 
 class Vertex(NamedTuple):

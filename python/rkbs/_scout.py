@@ -1,5 +1,6 @@
 """The searches of a solve: a small one each round, and a large one before a gap is believed."""
 
+import math
 from collections.abc import Iterator
 
 import numpy as np
@@ -30,13 +31,8 @@ class Scout:
         return space._rectified and len(space.widths) > 1
 
     @property
-    def audit_starts(self) -> int:
-        """The size of the final search. Peaks that took many rounds to find are rare ones."""
-        return max(self._usual_starts, self.spent // 4)
-
-    @property
     def _usual_starts(self) -> int:
-        """Enough for a usual dual of this shape.
+        """The size of the final search for a usual dual of this shape.
 
         A dual has about as many peaks near the top as the solution has atoms, and more places to
         hide them with every input and layer.
@@ -67,13 +63,17 @@ class Scout:
         return found, max(highest, found.highest)
 
     def audit(self, C: Array, accuracy: float) -> Iterator[Found]:
-        """The final search, in parts, so that a failure shows early."""
+        """The final search, in parts, so that a failure shows early.
+
+        It is larger if peaks are narrow, or so rare that the rounds took many starts to find them.
+        """
         descent = self.descent
         descent.trim_pool(C, len(descent.pool))
         atoms = descent.atoms.thetas
         parents = known = np.concatenate([atoms, descent.pool[: 256 + 2 * len(atoms)]])
-        batches = -(-self.audit_starts // (2 * BATCH))
-        size = max(2, -(-batches // _AUDIT_PARTS))
+        total = max(self._usual_starts * self._search(C, accuracy).jaggedness ** 2, self.spent / 4)
+        batches = math.ceil(total / (2 * BATCH))
+        size = max(2, math.ceil(batches / _AUDIT_PARTS))
         for _ in range(0, batches, size):
             found = self._breed(C, accuracy, size * BATCH, parents, known)
             parents, known = np.concatenate([found.thetas[:8], parents]), known[:0]

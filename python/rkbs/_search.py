@@ -17,6 +17,7 @@ from .space import Space
 BATCH = 128  # starts compete within fixed batches, so no division of the work changes the result
 _SURVIVORS = 16  # of each batch
 _ROUNDINGS = (0.15, 0.05, 0.015, 0.0)
+_MILD = 50  # terms this many times the height of g still make broad peaks
 _SAME_PEAK = 0.02  # relative distance between values on the data
 _LOCAL_CHUNK, _REMOTE_CHUNK = 64 * BATCH, 4 * BATCH
 
@@ -61,13 +62,13 @@ def rounding_unit(space: Space, X: Array) -> float:
     return math.sqrt(space.weight._core.best_output(0.0)) * min(spread, 1.0)
 
 
-def single_noise(space: Space, X: Array, C: Array) -> float:
-    """About how far rounding in single precision moves g."""
+def term_size(space: Space, X: Array, C: Array) -> float:
+    """About the root sum of squares of the terms of g near a peak, one for each row."""
     layer = math.sqrt(space.weight._core.best_output(0.0))
     growth = 1 if space.activation in ("tanh", "sigmoid") else max(1, layer) ** len(space.widths)
     size = layer * growth * max(1.0, math.sqrt(np.square(X).mean()))
     largest = float(np.abs(C).max())
-    return 1e-7 * size * largest * math.sqrt(np.square(C / largest).sum()) if largest else 0.0
+    return size * largest * math.sqrt(np.square(C / largest).sum()) if largest else 0.0
 
 
 @dataclass(frozen=True)
@@ -80,6 +81,13 @@ class Search:
     height: float
     accuracy: float
     resources: Resources
+
+    @property
+    def jaggedness(self) -> float:
+        """From 1 to 4. The more the terms of g cancel, the narrower the peaks between its kinks."""
+        if not self.space._rectified or self._term_size <= _MILD * self.height:
+            return 1.0
+        return self._term_size / max(_MILD * self.height, self._term_size / 4)
 
     def explore(self, key: int, starts: int, turn: int = 0, parents: Array | None = None) -> Found:
         """Climbs a short way from random starts, and keeps the promising ones.
@@ -179,8 +187,8 @@ class Search:
         return rounding_unit(self.space, self.X)
 
     @functools.cached_property
-    def _noise(self) -> float:
-        return single_noise(self.space, self.X, self.C) + 1e-6 * self.height
+    def _term_size(self) -> float:
+        return term_size(self.space, self.X, self.C)
 
     @functools.cached_property
     def _anchors(self) -> Array:
@@ -191,7 +199,8 @@ class Search:
         return self.X[np.searchsorted(mass, np.linspace(0, mass[-1], len(mass) + 2)[1:-1])]
 
     def _single(self, accuracy: float) -> bool:
-        return self._noise < 0.1 * accuracy * self.height
+        """Whether rounding in single precision is too small to matter."""
+        return 1e-7 * self._term_size + 1e-6 * self.height < 0.1 * accuracy * self.height
 
     def _starts(self, key: int, first: int, count: int, parents: Array, run: int) -> Found:
         origins, control = core.Origins(self._anchors, parents, run), self.resources.control()
@@ -199,6 +208,7 @@ class Search:
 
     def _explore(self, chunk: _Chunk) -> Found:
         key, first, count, rounding, parents = chunk
+        rounding /= math.sqrt(self.jaggedness)
         single, length = self._single(1e-2), self._size // 2
         found = self._starts(key, first, count, parents, BATCH)
         found = self._climb(found, 30 + length, rounding, 0.5 if rounding else 0.1, single)
