@@ -1,8 +1,7 @@
 // Throughput of the kernel and the search, against the machine's measured FMA peak.
 //
-// Only the network's multiply-adds count as work, two operations each: one for every weight going
-// forwards, and for a gradient one more for every weight and for every weight after the first
-// layer.
+// Only the network's multiply-adds count as work, two operations each. Going forwards there is one
+// for every weight. A gradient adds one for every weight, and another for those after layer one.
 #include <chrono>
 #include <cstdio>
 

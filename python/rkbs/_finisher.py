@@ -72,9 +72,8 @@ class Finisher:
             descent.anchor(descent.C, descent.softness / 8)
             descent.refit(descent.pool[:0], 0.003 * tol)
             if self.problem.interpolates and len(descent.atoms.thetas) < self.problem.Y.size:
-                descent.remember(
-                    self.scout.glance(descent.C).thetas
-                )  # the last misses need new atoms
+                # The last misses need new atoms.
+                descent.remember(self.scout.glance(descent.C).thetas)
             descent.refit_pool(0.01 * tol, passes=3)
             if np.abs(descent.C - before).max() < 0.01 * np.abs(before).max():
                 return

@@ -5,7 +5,8 @@ from collections import deque
 import numpy as np
 
 from ._checks import Array
-from ._search import Found, Search, joined
+from ._found import Found, joined
+from ._search import Search
 
 _MEMORY = 8  # searches
 _SIZE = 24  # peaks

@@ -10,13 +10,13 @@ from ._checks import Array
 from ._descent import Descent
 from ._examiner import Examiner
 from ._finisher import Finisher
+from ._found import Found
 from ._options import Options
 from ._problem import Atoms, Problem
 from ._progress import ProgressBar
 from ._resources import Resources
 from ._schedule import Schedule
 from ._scout import Scout
-from ._search import Found
 from .solution import Progress, Round, Status, relative_gap
 
 _AIM = 0.83  # the share of tol that the gap must reach before it is checked

@@ -9,8 +9,8 @@ import numpy as np
 
 from ._checks import Array
 from ._finisher import Finisher
+from ._found import Found
 from ._problem import Atoms
-from ._search import Found
 
 _COOLING = 0.5
 

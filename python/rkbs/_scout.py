@@ -7,8 +7,9 @@ import numpy as np
 
 from ._checks import Array
 from ._descent import Descent
+from ._found import Found
 from ._frontier import Frontier
-from ._search import BATCH, Found, Search
+from ._search import BATCH, Search
 from ._seeds import key
 
 _POOL = 2000  # peaks kept, besides four for each atom

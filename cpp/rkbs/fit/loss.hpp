@@ -45,8 +45,7 @@ class Loss {
 std::unique_ptr<Loss> loss_named(const std::string& name, Matrix Y, Vector weights,
                                  double parameter);
 
-// A smooth loss known only by a function with the meaning of Loss::surrogate. It has no
-// dual_value.
+// A smooth loss with no dual_value, known by a function with the meaning of Loss::surrogate.
 std::unique_ptr<Loss> loss_from(std::function<double(const Matrix&, Matrix&)> function);
 
 }  // namespace rkbs

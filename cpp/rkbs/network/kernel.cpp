@@ -88,8 +88,7 @@ void kernel(const Space& space, const MatrixView& X, const MatrixView& thetas,
         double* sink = direct ? target : reinterpret_cast<double*>(buffer.data());
         pass.forward<false>(theta.data(), x[tile]);
         pass.output(theta.data(), x[tile], [sink, target](long k, long r, V value) {
-          // Stores retire in order, so one that missed the cache would hold up all the scratch
-          // work.
+          // Stores retire in order: one that missed the cache would hold up the scratch work.
           __builtin_prefetch(target + kAhead + k * kRows + r * kLanes<double>, 1);
           std::memcpy(sink + k * kRows + r * kLanes<double>, &value, sizeof value);
         });

@@ -59,8 +59,7 @@ class Radial {
 
 // A basis in which the rows of U have small entries, so that a box of given volume meets few kinks.
 // Shears keep the volume. Each is the weighted median that makes one column least in the 1-norm.
-// The rows of the identity are appended: they keep the basis well conditioned, and end up holding
-// it.
+// Appended rows of the identity keep the basis well conditioned, and end up holding it.
 Matrix sparse_basis(const Matrix& U, const Matrix& C) {
   const Index d = U.cols();
   Matrix rows(U.rows() + d, d);

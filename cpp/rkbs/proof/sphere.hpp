@@ -1,8 +1,7 @@
 // One hidden rectifier layer: bounds on |F(u)| / |u|, where F(u) = C^T sigma(U u) and U = [X 1].
 //
 // The ratio is the same along a ray, so with u = B v for any basis B, boxes on the faces of the
-// cube
-// [-1, 1]^d cover all u. F(-u) differs from F(u) by a linear term, so half the faces serve for
+// cube [-1, 1]^d cover all u. F(-u) differs from F(u) by a linear term, so half the faces serve for
 // both. On a box, a row whose sign is settled is linear, and is summed once and for all. Only the
 // others cost time and accuracy: each lies below its chord, and above any line through 0 of slope
 // in [0, 1].
