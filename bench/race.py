@@ -48,7 +48,7 @@ def regularised(problem: Problem, ax: plt.Axes) -> list[object]:
         times, values = np.array(trace).T
         ax.loglog(times, np.fmin.accumulate(values) / reference - 1, label=name)
     ax.set(title=problem.name, xlabel="seconds", xlim=(0.03, 80), ylim=(1e-3, 1))
-    ax.legend(fontsize=8, loc="upper right")
+    ax.legend(fontsize=8, ncols=2, loc="upper center", bbox_to_anchor=(0.5, -0.2))
     level, close = median_time(traces, reached), median_time(traces, 1.01 * reference)
     return [problem.name, f"{winner}: {reached:.2f}", level, BUDGET / level, close, BUDGET / close]
 
@@ -63,7 +63,7 @@ def interpolation(problem: Problem) -> list[object]:
 
 
 def run(data: Path, out: Path) -> str:
-    figure, axes = plt.subplots(1, 3, figsize=(11, 3.4), sharey=True, layout="constrained")
+    figure, axes = plt.subplots(1, 3, figsize=(11, 3.9), sharey=True, layout="constrained")
     names = ("concrete-shallow", "concrete-deep", "airfoil-tanh")
     rows = [regularised(load(data, name), ax) for name, ax in zip(names, axes, strict=True)]
     axes[0].set_ylabel("objective / reference - 1")
