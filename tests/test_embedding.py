@@ -8,6 +8,7 @@ import time
 import warnings
 from concurrent.futures import ThreadPoolExecutor
 
+import highspy
 import pytest
 import rkbs
 import threadpoolctl
@@ -71,6 +72,19 @@ def test_time_limit_is_kept(rows, loss):
             warnings.warn(str(error), stacklevel=1)
     assert time.monotonic() - began < 2
     assert "time_limit" in str(caught[0].message)
+
+
+def test_highs_is_not_asked_to_factorise_while_it_holds_the_gil(monkeypatch):
+    """It does so for an alien basis, which on thousands of rows would hold Ctrl-C up."""
+    aliens, set_basis = [], highspy.Highs.setBasis
+
+    def watched(highs, basis):
+        aliens.append(basis.alien)
+        return set_basis(highs, basis)
+
+    monkeypatch.setattr(highspy.Highs, "setBasis", watched)
+    rkbs.interpolate(rkbs.Space(2), *data(10, 2))
+    assert set(aliens) == {False}
 
 
 def test_a_forked_child_can_predict_and_solve(python):

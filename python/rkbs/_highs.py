@@ -128,6 +128,7 @@ class _Model:
         status, basis = highspy.HighsBasisStatus, highspy.HighsBasis()
         basis.col_status = [status.kBasic if flag else status.kLower for flag in basic]
         basis.row_status = [status.kLower] * rows
+        basis.alien = False  # or setBasis checks it by factorising, and holds the GIL meanwhile
         return basis
 
 
