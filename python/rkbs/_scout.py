@@ -45,18 +45,18 @@ class Scout:
 
     def search(self, C: Array, accuracy: float, hasty: bool) -> tuple[Found, float]:
         """A round's search. Returns its peaks, and the highest that is known for C."""
-        descent = self.descent
+        descent, search = self.descent, self._search(C, accuracy)
         atoms = descent.atoms.thetas
         highest = descent.trim_pool(C, _POOL + 4 * len(atoms))
         known = descent.pool[:32]
         if hasty:
-            found = self._run(C, accuracy, BATCH, atoms, known)
+            found = self._run(search, BATCH, atoms, known)
             return found, max(highest, found.highest)
         # A refit costs the square of the atoms, so with many it pays to bring it more peaks.
         least = 1 + min(len(atoms) // 20, len(atoms) ** 2 // (3000 * atoms.shape[1]))
         known = np.concatenate([atoms[self.searches % 2 :: 2], known])
         starts = max(least, self.batches) * BATCH
-        found = self._breed(C, accuracy, starts, atoms, known)
+        found = self._breed(search, starts, atoms, known)
         self.spent += 2 * starts
         scarce = (found.values > descent.lam * (1 + accuracy)).sum() < 16
         most = self._usual_starts // ((64 if self.rugged else 32) * BATCH)
@@ -68,15 +68,15 @@ class Scout:
 
         It is larger if peaks are narrow, or so rare that the rounds took many starts to find them.
         """
-        descent = self.descent
+        descent, search = self.descent, self._search(C, accuracy)
         descent.trim_pool(C, len(descent.pool))
         atoms = descent.atoms.thetas
         parents = known = np.concatenate([atoms, descent.pool[: 256 + 2 * len(atoms)]])
-        total = max(self._usual_starts * self._search(C, accuracy).jaggedness ** 2, self.spent / 4)
+        total = max(self._usual_starts * search.jaggedness**2, self.spent / 4)
         batches = math.ceil(total / (2 * BATCH))
         size = max(2, math.ceil(batches / _AUDIT_PARTS))
         for _ in range(0, batches, size):
-            found = self._breed(C, accuracy, size * BATCH, parents, known)
+            found = self._breed(search, size * BATCH, parents, known)
             parents, known = np.concatenate([found.thetas[:8], parents]), known[:0]
             yield found
 
@@ -95,18 +95,17 @@ class Scout:
         problem, descent = self.descent.problem, self.descent
         return Search(problem.narrow, problem.X, C, descent.lam, accuracy, descent.resources)
 
-    def _breed(self, C: Array, accuracy: float, starts: int, parents: Array, known: Array) -> Found:
+    def _breed(self, search: Search, starts: int, parents: Array, known: Array) -> Found:
         """`_run` with the frontier among the parents, if an atom has units to recombine."""
-        descent, search = self.descent, self._search(C, accuracy)
-        if max(descent.problem.narrow.widths, default=1) == 1:
-            return self._run(C, accuracy, starts, parents, known)
-        found = self._run(C, accuracy, starts, self.frontier.parents(search, parents), known)
-        self.frontier.update(search, found, np.concatenate([parents, descent.pool[:400]]))
+        if max(search.space.widths, default=1) == 1:
+            return self._run(search, starts, parents, known)
+        found = self._run(search, starts, self.frontier.parents(search, parents), known)
+        self.frontier.update(search, found, np.concatenate([parents, self.descent.pool[:400]]))
         return found
 
-    def _run(self, C: Array, accuracy: float, starts: int, parents: Array, known: Array) -> Found:
+    def _run(self, search: Search, starts: int, parents: Array, known: Array) -> Found:
         """Climbs from `starts` fresh points, as many mutations of `parents`, and the `known`."""
-        search, number = self._search(C, accuracy), self.searches
+        number = self.searches
         self.searches += 1
         self.starts += 2 * starts
         found = search.explore(key(self.seed, number), 2 * starts, number, parents)
