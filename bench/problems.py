@@ -2,11 +2,12 @@
 
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 import rkbs
 from numpy.typing import NDArray
+from sklearn.datasets import load_digits
 
 Array = NDArray[np.float64]
 
@@ -20,44 +21,65 @@ def table(folder: Path, name: str) -> tuple[Array, Array]:
 
 
 def standardised(values: Array) -> Array:
-    return (values - values.mean(axis=0)) / values.std(axis=0)
+    spread = values.std(axis=0)
+    return (values - values.mean(axis=0)) / np.where(spread > 0, spread, 1.0)
 
 
 @dataclass(frozen=True)
 class Problem:
-    """Interpolation if `lam` is None, and otherwise the squared loss with an intercept."""
+    """Interpolation if `lam` is None, and otherwise `loss` with an intercept."""
 
     name: str
     space: rkbs.Space
     X: Array
     Y: Array
     lam: float | None
-    reference: float | None = None  # the best objective that was known before this library
+    reference: float | None = None  # the best known objective: attained, not proved
+    loss: str = "squared"
 
     def solve(self, **options: Any) -> rkbs.Solution:
+        data = self.space, self.X, self.Y
         if self.lam is None:
-            return rkbs.interpolate(self.space, self.X, self.Y, **options)
-        return rkbs.regularize(self.space, self.X, self.Y, self.lam, intercept=True, **options)
+            return rkbs.interpolate(*data, **options)
+        return rkbs.regularize(*data, self.lam, self.loss, intercept=True, **options)
 
 
-# table, every how many rows, widths, activation, scale, lam, reference
-_PROBLEMS: dict[str, tuple[str, int, tuple[int, ...], str, float, float | None, float | None]] = {
-    "yacht-shallow": ("yacht", 1, (1,), "relu", 1, None, 51.14),
-    "yacht-deep": ("yacht", 1, (4, 4), "relu", 1, None, 90.09),
-    "energy-deep": ("energy", 5, (4, 4), "relu", 1, None, None),
-    "concrete-shallow": ("concrete", 1, (1,), "relu", 1, 0.1, 24.40),
-    "concrete-deep": ("concrete", 1, (4, 4), "relu", 1, 0.1, 32.20),
-    "airfoil-tanh": ("airfoil", 1, (4, 1), "tanh", 3, 0.5, 36.29),
-    "kin8nm-shallow": ("kin8nm", 1, (1,), "relu", 1, 0.5, 264.6),
+class _Recipe(NamedTuple):
+    table: str
+    widths: tuple[int, ...]
+    activation: str
+    scale: float
+    lam: float | None
+    reference: float
+    rows: int | None = None
+
+
+_RECIPES = {
+    "yacht-shallow": _Recipe("yacht", (1,), "relu", 1, None, 51.10),
+    "yacht-deep": _Recipe("yacht", (4, 4), "relu", 1, None, 89.88),
+    "airfoil-700": _Recipe("airfoil", (1,), "relu", 1, None, 1090.3, rows=700),
+    "concrete-shallow": _Recipe("concrete", (1,), "relu", 1, 0.1, 24.39),
+    "concrete-deep": _Recipe("concrete", (4, 4), "relu", 1, 0.1, 31.78),
+    "airfoil-tanh": _Recipe("airfoil", (4, 1), "tanh", 3, 0.5, 36.29),
+    "kin8nm-shallow": _Recipe("kin8nm", (1,), "relu", 1, 0.5, 254.0),
+    "digits-relu": _Recipe("digits", (16, 16, 16, 16), "relu", 2, 2.0, 66.26, rows=200),
+    "digits-tanh": _Recipe("digits", (64, 64), "tanh", 3, 5.0, 45.77, rows=200),
 }
-NAMES = tuple(_PROBLEMS)
+NAMES = tuple(_RECIPES)
 
 
 def load(folder: Path, name: str) -> Problem:
-    source, stride, widths, activation, scale, lam, reference = _PROBLEMS[name]
-    X, Y = (standardised(values[::stride]) for values in table(folder, source))
+    """Columns are standardised before any rows are chosen."""
+    source, widths, activation, scale, lam, reference, rows = _RECIPES[name]
+    if source == "digits":
+        X, labels = load_digits(return_X_y=True)
+        X, Y, loss = standardised(X)[:rows], np.eye(10)[labels[:rows]], "softmax"
+    else:
+        (X, Y), loss = map(standardised, table(folder, source)), "squared"
+        chosen = np.random.default_rng(0).permutation(len(X))[:rows] if rows else slice(None)
+        X, Y = X[chosen], Y[chosen]
     space = rkbs.Space(X.shape[1], Y.shape[1], widths, activation, rkbs.Gaussian(scale))
-    return Problem(name, space, X, Y, lam, reference)
+    return Problem(name, space, X, Y, lam, reference, loss)
 
 
 def synthetic(rows: int, inputs: int, outputs: int = 1, seed: int = 0) -> tuple[Array, Array]:
