@@ -135,10 +135,9 @@ def state():
             list(warnings.filters), signal.getsignal(signal.SIGINT), 1e-310 * float(len("x")))
 before = state()
 {SETUP}
-assert "loky" not in sys.modules
 solve()
 assert state() == before
-assert not {{"sklearn", "scipy", "matplotlib", "torch", "onnx", "joblib"}} & set(sys.modules)
+assert not {{"sklearn", "scipy", "matplotlib", "torch", "onnx", "joblib", "loky"}} & set(sys.modules)
 for thread in set(threading.enumerate()) - {{threading.main_thread()}}:
     thread.join(5)
 assert threading.active_count() == 1
@@ -163,10 +162,11 @@ rkbs.regularize(rkbs.Space(1), [0, 1, 2], [1, 0, 1], 0.01, callback=linger)
     assert b"estimated gap" in shown if terminal else shown == b"end"
 
 
-def test_the_default_thread_count_respects_every_limit(python):
+def test_the_default_thread_count_respects_every_limit(python, tmp_path):
     ask = "import rkbs; print(rkbs.build_info()['threads'])"
     pin = "os.sched_setaffinity(0, [min(os.sched_getaffinity(0))])\n"
-    quota = "import loky.backend.context as c; c._cpu_count_cgroup = lambda count: 1\n"
+    (tmp_path / "cpu.max").write_text("50000 100000\n")
+    quota = f"import pathlib, rkbs; rkbs._base.threads._CGROUP = pathlib.Path({str(tmp_path)!r})\n"
     assert python(ask, env=os.environ | {"OMP_NUM_THREADS": "1"}).stdout == "1\n"
     for before in (pin, "import rkbs; rkbs.build_info()\n" + pin, quota):
         assert python(before + ask).stdout == "1\n"

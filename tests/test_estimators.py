@@ -127,7 +127,7 @@ def test_splitters_frames_and_jobs(cv):
         RKBSRegressor(widths=(1,), cv=cv, n_jobs=n).fit(frame, y, groups=groups) for n in (None, 2)
     )
     assert serial.feature_names_in_.tolist() == ["a", "b", "c"]
-    assert serial.cv_results_["fold_losses"].shape[1] == 3
+    assert pd.DataFrame(serial.cv_results_).filter(like="split").shape[1] == 3
     np.testing.assert_array_equal(serial.predict(frame), parallel.predict(frame))
 
 

@@ -5,10 +5,10 @@ import pytest
 import reference
 import rkbs
 from reference import assert_theorem_16, data
-from rkbs import _highs
-from rkbs._problem import Atoms, Problem
-from rkbs._resources import Resources
-from rkbs.losses import Equality
+from rkbs._base.budget import Budget
+from rkbs._model.losses import Equality
+from rkbs._solver.finish import solve_program
+from rkbs._solver.problem import Atoms, Problem
 from scipy.optimize import linprog
 
 
@@ -90,14 +90,14 @@ def test_a_warm_program_agrees_with_scipy_from_a_singular_basis(loss, intercept)
     thetas = np.vstack([thetas[:10], thetas])
     problem = Problem.checked(space, X, Y, loss, lam, intercept)
     start = Atoms(thetas, 1.0 * (np.arange(410) < 130), np.zeros(1))
-    vertex = _highs.solve(problem, start, Resources(2), penalty=50.0)
+    vertex = solve_program(problem, start, 50.0, 0.0, Budget(2))
 
     K, ones = reference.kernel(space, X, thetas)[:, :, 0], np.ones((1 * intercept, 110))
     bounds = (-50, 50) if problem.interpolates else (-0.7, 0.3)
     dual = linprog(-Y[:, 0], K, np.full(410, lam), ones, np.zeros(len(ones)), bounds)
-    residual = Y[:, 0] - vertex.atoms.coefficients @ K - vertex.atoms.intercept
+    residual = Y[:, 0] - vertex.coefficients @ K - vertex.intercept
     paid = np.maximum(bounds[0] * residual, bounds[1] * residual).sum()
-    assert paid + lam * vertex.atoms.coefficients.sum() == pytest.approx(-dual.fun, rel=1e-7)
+    assert paid + lam * vertex.coefficients.sum() == pytest.approx(-dual.fun, rel=1e-7)
     assert np.sum(vertex.C * Y) == pytest.approx(-dual.fun, rel=1e-7)
     assert (K @ vertex.C).max() <= lam * (1 + 1e-6)
 

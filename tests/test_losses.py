@@ -6,7 +6,7 @@ import pytest
 import reference
 import rkbs
 from reference import data
-from rkbs.losses import resolve
+from rkbs._model.losses import resolve
 
 
 def log_cosh_value(Z, Y):
@@ -98,8 +98,7 @@ def test_agrees_with_cvxpy(loss, inputs, outputs):
 def test_gradients_and_conjugates(loss):
     Z, Y = data(6, 3, 3, noise=1)
     Y, weights = targets(loss, Y), np.linspace(0.5, 2, 6)
-    core = resolve(loss)._core(Y, weights, False)
-    core.anchor(np.zeros_like(Y), 0 if resolve(loss).smooth else 0.7)
+    core = resolve(loss)._core(Y, weights, False, 0 * Y, 0 if resolve(loss).smooth else 0.7)
     value, C = core.surrogate(Z)
     slopes = reference.differences(lambda z: core.surrogate(z.reshape(6, 3))[0], Z.ravel())
     np.testing.assert_allclose(-C.ravel(), slopes, atol=1e-7)

@@ -3,7 +3,8 @@ import pytest
 import reference
 import rkbs
 from reference import ACTIVATIONS, data
-from rkbs._native import control, core
+from rkbs._base.budget import control
+from rkbs._base.native import core
 
 
 def profile(space, X, C, hidden):

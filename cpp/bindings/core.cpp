@@ -1,52 +1,68 @@
-// The core as a Python module. The Python layer has checked every shape and value.
+// The core as a Python module. The Python layer has checked every shape and value, and has the
+// types of all this in _base/core.pyi.
 #include <pybind11/eigen.h>
 #include <pybind11/pybind11.h>
 #include <pybind11/stl.h>
 
+#include "gil.hpp"
+#include "rkbs/base/team.hpp"
 #include "rkbs/fit/exchange.hpp"
 #include "rkbs/fit/refit.hpp"
 #include "rkbs/fit/slide.hpp"
+#include "rkbs/fit/thin.hpp"
 #include "rkbs/network/expansion.hpp"
 #include "rkbs/network/kernel.hpp"
 #include "rkbs/proof/proof.hpp"
-#include "rkbs/search/climb.hpp"
 #include "rkbs/search/distinct.hpp"
-#include "rkbs/search/sample.hpp"
+#include "rkbs/search/finder.hpp"
+#include "views.hpp"
 
 namespace py = pybind11;
+using namespace py::literals;
 using namespace rkbs;
-
-// Views an array in place if it is contiguous and aligned, and otherwise a copy. pybind11's own
-// caster ignores alignment, which arrays that Dask unpickles inside its messages can lack.
-template <>
-class py::detail::type_caster<MatrixView> {
- public:
-  static constexpr auto name = const_name("numpy.ndarray");
-  template <class>
-  using cast_op_type = const MatrixView&;
-
-  bool load(handle source, bool /*convert*/) {
-    array_ = Array::ensure(source);
-    if (!array_ || array_.ndim() != 2) return false;
-    view_.emplace(Matrix::Map(array_.data(), array_.shape(0), array_.shape(1)));
-    return true;
-  }
-  operator const MatrixView&() const { return *view_; }
-
- private:
-  using Array = array_t<double, array::c_style | int{npy_api::NPY_ARRAY_ALIGNED_}>;
-  Array array_ = reinterpret_steal<Array>(handle());
-  std::optional<MatrixView> view_;
-};
 
 namespace {
 
-const py::call_guard<py::gil_scoped_release> kNoGil;
+const py::call_guard<WithoutGil> kNoGil;
 const py::module_local kLocal;  // so that builds for several levels can be loaded together
 
-void raise_pending_signal() {
-  const py::gil_scoped_acquire gil;
-  if (PyErr_CheckSignals() != 0) throw py::error_already_set();
+// Records cross the border as tuples, which pickle.
+using PointArrays = std::tuple<Matrix, Vector, Indices>;
+using AtomArrays = std::tuple<Matrix, Vector, RowVector>;
+using TaskNumbers = std::tuple<std::uint64_t, Index, Index, double>;
+
+PointArrays as_tuple(const Points& points) { return {points.thetas, points.values, points.hits}; }
+AtomArrays as_tuple(const Atoms& atoms) {
+  return {atoms.thetas, atoms.coefficients, atoms.intercept};
+}
+TaskNumbers as_tuple(const Task& task) { return {task.key, task.first, task.count, task.rounding}; }
+
+template <class Record>
+auto as_tuple(const std::vector<Record>& records) {
+  std::vector<decltype(as_tuple(records[0]))> tuples;
+  for (const Record& record : records) tuples.push_back(as_tuple(record));
+  return tuples;
+}
+
+template <class Record, class Tuple>
+Record as(const Tuple& tuple) {
+  return std::apply([](const auto&... fields) { return Record{fields...}; }, tuple);
+}
+
+std::vector<Points> as_points(const std::vector<PointArrays>& tuples) {
+  std::vector<Points> records;
+  for (const PointArrays& tuple : tuples) records.push_back(as<Points>(tuple));
+  return records;
+}
+
+void bind_control(py::module_& module) {
+  // Python runs its signal handlers on entering any function, so that calling `poll` serves both.
+  py::class_<Control>(module, "Control", kLocal)
+      .def(py::init([](int threads, double seconds, py::function poll, bool shared) {
+        const auto interrupt = [poll] { return WithoutGil::call<bool>(poll); };
+        return std::make_unique<Control>(threads, seconds, interrupt, shared);
+      }));
+  module.def("available_threads", &available_threads);
 }
 
 void bind_network(py::module_& module) {
@@ -63,36 +79,89 @@ void bind_network(py::module_& module) {
                        const std::string& activation, double leak, std::shared_ptr<Weight> weight) {
         return Space(inputs, widths, outputs, activation_named(activation, leak), weight);
       }))
+      .def_property_readonly("layer_norm", &Space::layer_norm)
       .def_property_readonly("rectified", &Space::rectified)
       .def_property_readonly("proof_dimension", &proof_dimension)
       .def_property_readonly("provable", &provable);
 
   py::class_<Expansion>(module, "Expansion", kLocal)
-      .def(py::init<Space, const MatrixView&, const Vector&, RowVector>(), kNoGil)
+      .def(py::init<Space, const MatrixView&, const Vector&, RowVector>())
       .def("values", &Expansion::operator(), kNoGil)
       .def("jacobian", &Expansion::jacobian, kNoGil);
 
   module.def("kernel", &kernel, kNoGil);
-  module.def("dual_values", &dual_values, kNoGil);
-  module.def("dual_gradients", &dual_gradients, kNoGil);
-  module.def("align_outputs", &align_outputs, kNoGil);
+  module.def(
+      "dual_values",
+      [](const Space& space, const MatrixView& X, const MatrixView& C, const MatrixView& thetas,
+         Control& control) { return DualFunction(space, RowPass::Tiles(X), C)(thetas, control); },
+      kNoGil);
+  module.def(
+      "dual_gradients",
+      [](const Space& space, const MatrixView& X, const MatrixView& C, const MatrixView& thetas,
+         Eigen::Ref<Matrix> gradients, Control& control) {
+        return DualFunction(space, RowPass::Tiles(X), C).differentiate(thetas, gradients, control);
+      },
+      kNoGil);
+  module.def(
+      "align",
+      [](const Space& space, const MatrixView& X, const MatrixView& C, Matrix thetas,
+         Control& control) {
+        Vector values = DualFunction(space, RowPass::Tiles(X), C).align(thetas, control);
+        return std::pair(std::move(thetas), std::move(values));
+      },
+      kNoGil);
 }
 
 void bind_search(py::module_& module) {
-  py::class_<Climb>(module, "Climb", kLocal).def(py::init<int, double, double, double, bool>());
-  py::class_<Origins>(module, "Origins", kLocal).def(py::init<Matrix, Matrix, Index>());
-  module.def("sample", &sample, kNoGil);
-  module.def("climb", &climb, kNoGil);
+  module.attr("BATCH") = kBatch;
+  py::class_<SearchBudget>(module, "SearchBudget", kLocal)
+      .def(py::init<Index, Index, double, double, bool, int, Index, double, double>(), "starts"_a,
+           "finalists"_a, "height"_a, "accuracy"_a, "rough"_a = false, "turn"_a = 0,
+           "patience"_a = 0, "rise"_a = 0, "alarm"_a = INFINITY)
+      .def_readonly("height", &SearchBudget::height);
+  py::class_<PeakFinder>(module, "PeakFinder", kLocal)
+      .def(py::init<Space, Matrix>())
+      .def("jaggedness", &PeakFinder::jaggedness)
+      .def(
+          "find",
+          [](const PeakFinder& finder, const Matrix& C, const Matrix& parents,
+             const Matrix& revisits, const std::vector<PointArrays>& frontier,
+             const SearchBudget& budget, std::uint64_t key, Control& control, py::handle remote) {
+            const PeakFinder::Scatter scatter = [remote](const Matrix& stock, const auto& tasks) {
+              return as_points(
+                  WithoutGil::call<std::vector<PointArrays>>(remote, stock, as_tuple(tasks)));
+            };
+            const Findings found = finder.find(C, {parents, revisits, as_points(frontier)}, budget,
+                                               key, control, remote.is_none() ? nullptr : scatter);
+            return std::tuple(as_tuple(found.peaks), as_tuple(found.frontier), found.starts,
+                              found.quiet_starts);
+          },
+          kNoGil)
+      .def(
+          "explore",
+          [](const PeakFinder& finder, const Matrix& C, double height, const Matrix& parents,
+             const TaskNumbers& task, Control& control) {
+            return as_tuple(finder.explore(C, height, parents, as<Task>(task), control));
+          },
+          kNoGil);
+  module.def(
+      "sample",
+      [](const Space& space, const Matrix& X, std::uint64_t key, Index count, Control& control) {
+        return Sampler(space, X)({}, key, 0, count, control);
+      },
+      kNoGil);
   module.def("leaders", &leaders, kNoGil);
 }
 
 void bind_losses(py::module_& module) {
   py::class_<Loss>(module, "Loss", kLocal)
-      .def(py::init(&loss_named))
+      .def(py::init([](const std::string& name, Matrix Y, Vector weights, double parameter,
+                       Matrix centre, double softness) {
+        return loss_named(name, Y, weights, parameter, {centre, softness});
+      }))
       .def(py::init([](py::function function) {
         return loss_from([function](const Matrix& Z, Matrix& C) {
-          const py::gil_scoped_acquire gil;
-          auto [value, gradient] = function(Matrix(Z)).cast<std::pair<double, Matrix>>();
+          auto [value, gradient] = WithoutGil::call<std::pair<double, Matrix>>(function, Z);
           C = -gradient;
           return value;
         });
@@ -103,30 +172,43 @@ void bind_losses(py::module_& module) {
              const double value = loss.surrogate(Z, C);
              return std::pair(value, C);
            })
+      .def("hessian",
+           [](const Loss& loss, const Matrix& Z, double damping) {
+             const Hessian hessian = loss.hessian(Z, damping);
+             return std::tuple(hessian.diagonal, hessian.u, hessian.by_row);
+           })
       .def("value", &Loss::value)
       .def("dual_value", &Loss::dual_value)
-      .def("anchor", &Loss::anchor);
+      .def("balanced", &Loss::balanced);
+}
+
+// Binds step(problem, atoms, settings...), which changes the atoms, as a function that returns
+// them.
+template <class... Settings>
+auto on_atoms(void (*step)(const Problem&, Atoms&, Settings...)) {
+  return [step](const Space& space, const Matrix& X, const Loss& loss, double lam, bool intercept,
+                const AtomArrays& start, Settings... settings) {
+    Atoms atoms = as<Atoms>(start);
+    step({space, X, loss, lam, intercept}, atoms, settings...);
+    return as_tuple(atoms);
+  };
 }
 
 void bind_fit(py::module_& module) {
-  using Arrays = std::tuple<Matrix, Vector, RowVector>;
   py::class_<Slide>(module, "Slide", kLocal).def(py::init<int, double, double, bool>());
+  module.def("refit", on_atoms(&refit), kNoGil);
+  module.def("slide", on_atoms(&slide), kNoGil);
+  module.def("slide_gain", [](const Space& space, const Matrix& X, const Loss& loss, double lam,
+                              bool intercept, const AtomArrays& atoms, double rounding,
+                              const Vector& move, Control& control) {
+    return slide_gain({space, X, loss, lam, intercept}, as<Atoms>(atoms), rounding, move, control);
+  });
   module.def(
-      "refit",
-      [](const Space& space, const Matrix& X, const Loss& loss, double lam, bool intercept,
-         Arrays start, int steps, double tolerance, Control& control) {
-        auto atoms = std::make_from_tuple<Atoms>(std::move(start));
-        refit({space, X, loss, lam, intercept}, atoms, steps, tolerance, control);
-        return Arrays(atoms.thetas, atoms.coefficients, atoms.intercept);
-      },
-      kNoGil);
-  module.def(
-      "slide",
-      [](const Space& space, const Matrix& X, const Loss& loss, double lam, bool intercept,
-         Arrays start, const Slide& settings, Control& control) {
-        auto atoms = std::make_from_tuple<Atoms>(std::move(start));
-        slide({space, X, loss, lam, intercept}, atoms, settings, control);
-        return Arrays(atoms.thetas, atoms.coefficients, atoms.intercept);
+      "thin",
+      [](const Space& space, const Matrix& X, const AtomArrays& start, Control& control) {
+        Atoms atoms = as<Atoms>(start);
+        thin(space, X, atoms, control);
+        return as_tuple(atoms);
       },
       kNoGil);
   module.def(
@@ -150,15 +232,11 @@ void bind_proof(py::module_& module) {
 }  // namespace
 
 PYBIND11_MODULE(RKBS_MODULE, module) {
-  py::class_<Control>(module, "Control", kLocal)
-      .def(py::init([](int threads, double seconds, bool shared) {
-        return std::make_unique<Control>(threads, seconds, raise_pending_signal, shared);
-      }));
-  module.def("available_threads", &available_threads);
   module.attr("compiler") = __VERSION__;
   module.attr("eigen") =
       py::make_tuple(EIGEN_WORLD_VERSION, EIGEN_MAJOR_VERSION, EIGEN_MINOR_VERSION);
   module.attr("openmp") = _OPENMP;
+  bind_control(module);
   bind_network(module);
   bind_search(module);
   bind_losses(module);

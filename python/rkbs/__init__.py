@@ -3,18 +3,20 @@
 import importlib
 from types import ModuleType
 
-from ._native import build_info
-from ._storage import load
-from .dual import DualFunction, Peaks
-from .expansion import Expansion
-from .losses import Huber, Quantile, SmoothLoss
+from ._base.info import __version__, build_info
+from ._model.activations import LeakyReLU
+from ._model.dual import DualFunction
+from ._model.expansion import Expansion, load
+from ._model.losses import Huber, Quantile, SmoothLoss
+from ._model.search import Peaks
+from ._model.space import Space
+from ._model.weights import Gaussian, Polynomial
+from ._solver.history import Progress, Round
 from .proof import prove
-from .solution import ConvergenceWarning, InterpolationError, Progress, Round, Solution
+from .solution import ConvergenceWarning, InterpolationError, Solution
 from .solvers import interpolate, path, regularize
-from .space import LeakyReLU, Space
 from .steps import solve_dual, solve_primal
 from .training import train
-from .weights import Gaussian, Polynomial
 
 __all__ = [
     "ConvergenceWarning",
@@ -32,6 +34,7 @@ __all__ = [
     "SmoothLoss",
     "Solution",
     "Space",
+    "__version__",
     "build_info",
     "interpolate",
     "load",

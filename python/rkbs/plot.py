@@ -8,8 +8,8 @@ import numpy as np
 from matplotlib.axes import Axes
 from numpy.typing import ArrayLike
 
-from . import _checks as checks
-from .expansion import Expansion
+from ._base import checks
+from ._model.expansion import Expansion
 from .solution import Solution
 
 _POINTS = 600, 150  # along each input, for one and for two

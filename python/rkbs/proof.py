@@ -1,13 +1,28 @@
 """Turning an estimated gap into a proved one."""
 
-from ._loop import Loop
-from ._options import Options
-from ._report import report
-from .solution import Solution, relative_gap
+import contextlib
+import math
+from dataclasses import dataclass, replace
 
-# Multiples of the highest known peak to prove first, so that there is a bound when time runs out.
-_LADDER = (4096.0, 256.0, 64.0, 16.0, 8.0, 4.0, 2.5, 1.7, 1.25)
-_SOLVE_SHARE = 0.25  # of tol; the rest is the margin that the proof has to work in
+from ._solver import loop
+from ._solver.certificate import Certificate
+from ._solver.history import Status, relative_gap
+from ._solver.monitor import Monitor
+from ._solver.pool import Pool
+from ._solver.settings import Settings
+from .solution import Solution, announced, solution_of
+
+
+@dataclass(frozen=True)
+class _Settings:
+    solve_tol: float = 0.25  # of tol: the rest is the margin that the proof has to work in
+    solve_time: float = 0.3  # of the limit: the proof is what takes long
+    # Margins to prove first, each several times as dear, so that there is a bound when time ends.
+    ladder: tuple[float, ...] = (4095, 255, 63, 15, 7, 3, 1.5, 0.7, 0.25)
+    least_rung: float = 3  # times tol: a closer one would cost as much as the proof itself
+
+
+_SETTINGS = _Settings()
 
 
 def prove(
@@ -22,13 +37,21 @@ def prove(
     """Solves the same problem on, until branch and bound has proved a gap of at most `tol`.
 
     The result always has `proved` set. If time runs out, its status is "time_limit" and its gap
-    is the larger one that was proved, at worst 1. The cost grows exponentially with the number of
+    is the least that it or an earlier proof has proved, at worst 1. The cost grows exponentially with the number of
     hidden parameters in an atom, and more than 8 raise ValueError.
     """
     if not isinstance(solution, Solution):
         raise ValueError(f"solution must be what a solver returned, got {type(solution)}.")
-    options = Options(tol, time_limit, seed=seed, threads=threads, progress=progress)
-    problem, resources = solution._problem, options.resources()
+    settings = Settings(
+        {
+            "tol": tol,
+            "time_limit": time_limit,
+            "seed": seed,
+            "threads": threads,
+            "progress": progress,
+        }
+    )
+    problem = solution._problem
     space = problem.narrow
     if not space._core.provable:
         raise ValueError(
@@ -38,22 +61,35 @@ def prove(
         )
     if solution.proved and solution.gap <= tol:
         return solution
-    start, pool = problem.atoms(solution.function), problem.space._unpadded(solution.pool)
-    assert pool is not None
-    loop = Loop(problem, start, pool, options, resources.share(0.3))
-    loop.run(_SOLVE_SHARE * tol)
-    loop.resources = loop.descent.resources = resources
-    bound, examiner = loop.bound, loop.examiner
+    monitor = Monitor(problem, settings)
+    with contextlib.closing(monitor.bar):
+        state, status = _proved(_tightened(solution, settings, monitor), monitor)
+    return announced(solution_of(loop.outcome(state, status, monitor)))
 
-    def unproved() -> bool:
-        return relative_gap(loop.objective, bound.proven.value) > tol
 
-    def check(objective: float, _: float) -> bool:
-        return bool(examiner.prove(bound.margin(objective, 0.97 * tol)))
+def _tightened(solution: Solution, settings: Settings, monitor: Monitor) -> loop.State:
+    """Solved further, and with a certificate that nothing but a proof will satisfy."""
+    problem, budget = solution._problem, monitor.budget.share(_SETTINGS.solve_time)
+    pool = Pool.of(problem, settings.seed, thetas=problem.space._unpadded(solution.pool))
+    start, tol = problem.atoms(solution.function), _SETTINGS.solve_tol * settings.tol
+    state, _ = loop.rounds(loop.first_state(pool, start, tol, monitor, budget), monitor, budget)
+    proofs = filter(None, (solution._proof, state.certificate.proof))
+    proof = max(proofs, key=lambda each: each.value, default=None)
+    certificate = Certificate(settings.tol, math.inf, proof)
+    return state._replace(certificate=certificate, bound=replace(state.bound, allowance=0.0))
 
-    for multiple in _LADDER:
-        if unproved() and multiple > 1 + 3 * tol:
-            examiner.prove(multiple - 1)
-    status = loop.run(tol, check, 2 * _SOLVE_SHARE) if unproved() else "converged"
-    examiner.proved = True
-    return report(loop, status)
+
+def _proved(state: loop.State, monitor: Monitor) -> tuple[loop.State, Status]:
+    iterate, _, pool, bound, certificate, best = state
+    for margin in (*_SETTINGS.ladder, 0):
+        lower = certificate.proof.value if certificate.proof else 0.0
+        if relative_gap(best.objective, lower) <= certificate.tol:
+            return state, "converged"
+        if margin > _SETTINGS.least_rung * certificate.tol:
+            certificate, bound, pool = certificate.prove(
+                bound, pool, iterate, margin, monitor.budget
+            )
+            certificate = replace(certificate, passed=None)
+            state = state._replace(certificate=certificate, bound=bound, pool=pool)
+    monitor.begin(best, pool.starts)
+    return loop.rounds(state, monitor, monitor.budget)

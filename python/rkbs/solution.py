@@ -1,18 +1,25 @@
 """What a solve returns, and what it says when it falls short."""
 
-from __future__ import annotations
-
+import warnings
 from dataclasses import dataclass, field
-from typing import TYPE_CHECKING, Any, Literal
+from typing import Any
 
-from ._checks import Array
-from .dual import DualFunction
-from .expansion import Expansion
+import numpy as np
 
-if TYPE_CHECKING:
-    from ._problem import Problem
+from ._base import checks
+from ._base.checks import Array
+from ._model.dual import DualFunction
+from ._model.expansion import Expansion
+from ._solver.certificate import Proof
+from ._solver.history import Round, Status, relative_gap
+from ._solver.loop import Outcome
+from ._solver.problem import Problem
 
-Status = Literal["converged", "time_limit", "round_limit", "stalled", "stopped"]
+_ADVICE = {
+    "time_limit": "Raise time_limit or tol, or go on with start=solution.function.",
+    "round_limit": "Raise max_rounds or tol, or go on with start=solution.function.",
+    "stalled": "Raise tol, which may be beyond double precision here, or standardise X.",
+}
 
 
 class ConvergenceWarning(UserWarning):
@@ -30,39 +37,6 @@ class InterpolationError(ValueError):
         return InterpolationError, (str(self), self.function)
 
 
-def relative_gap(objective: float, dual_objective: float) -> float:
-    if objective == float("inf"):
-        return objective
-    return max(0.0, objective - dual_objective) / objective if objective > 0 else 0.0
-
-
-@dataclass(frozen=True)
-class Round:
-    """The state of a solve after one round.
-
-    `objective` is the best attained so far: infinite while interpolation has no interpolant.
-    `dual_objective` is an estimate, and falls when a later search finds a higher peak.
-    """
-
-    number: int
-    seconds: float
-    objective: float
-    dual_objective: float
-    atoms: int
-    starts: int  # of this round's searches
-
-    @property
-    def gap(self) -> float:
-        return relative_gap(self.objective, self.dual_objective)
-
-
-@dataclass(frozen=True)
-class Progress(Round):
-    """What a callback is given: the round, and the best function so far."""
-
-    function: Expansion
-
-
 @dataclass(frozen=True, eq=False, repr=False)
 class Solution:
     """A function, and a dual that says how far from optimal it is.
@@ -70,18 +44,24 @@ class Solution:
     `objective` is attained by `function`. `dual` is scaled so that the highest known peak of its
     dual function is at most `lam`, or 1 for interpolation. If `proved`, there is no higher peak,
     and `dual_objective` is a lower bound on the optimum; otherwise it is an estimate of one.
-    `pool` holds the thetas of the peaks that the solve kept.
+    `pool` holds the thetas of the peaks that the solve kept, and `timings` its seconds by phase.
     """
 
     function: Expansion
     objective: float
     dual: Array
     dual_objective: float
-    proved: bool
     status: Status
     pool: Array
     history: tuple[Round, ...]
+    timings: dict[str, float]
     _problem: Problem = field(repr=False)
+    _proof: Proof | None = field(repr=False)
+
+    @property
+    def proved(self) -> bool:
+        """Whether an exhaustive method has bounded the peaks of the dual function."""
+        return self._proof is not None
 
     @property
     def gap(self) -> float:
@@ -99,7 +79,9 @@ class Solution:
 
     @property
     def _certainty(self) -> str:
-        return "proved" if self.proved else "estimated"
+        if not self.proved:
+            return "estimated"
+        return "proved" if self._problem.loss.conjugate else "proved (if the loss is convex)"
 
     def __repr__(self) -> str:
         return (
@@ -115,9 +97,58 @@ class Solution:
             "status": f"{self.status} after {len(self.history)} rounds, {last.seconds:.2f} s",
             "space": f.space,
             "objective": f"{self.objective:.8g}",
-            "dual objective": f"{self.dual_objective:.8g} ({self._certainty} lower bound)",
+            "dual objective": f"{self.dual_objective:.8g} (lower bound, {self._certainty})",
             "gap": f"{self.gap:.2g} ({self._certainty})",
             "function": f"{len(f.thetas)} atoms, total variation {f.total_variation:.8g}",
         }
         body = "".join(f"\n  {name:<15} {value}" for name, value in lines.items())
         return f"{title}, {len(problem.given_X)} rows{body}"
+
+
+def solution_of(outcome: Outcome) -> Solution:
+    """Raises InterpolationError if an interpolant was wanted and not found."""
+    problem, best = outcome.problem, outcome.best
+    function = problem.function(best.atoms)
+    if best.objective == np.inf:
+        raise InterpolationError(_no_interpolant(outcome), function)
+    return Solution(
+        function,
+        best.objective,
+        problem.given_shape(outcome.C),
+        outcome.dual_objective,
+        outcome.status,
+        checks.frozen(problem.space._widened(outcome.pool.thetas)),
+        outcome.history,
+        outcome.timings,
+        problem,
+        outcome.proof,
+    )
+
+
+def announced(solution: Solution) -> Solution:
+    """Warns the caller of a public function, if the solve fell short."""
+    if solution.status in _ADVICE:
+        warnings.warn(
+            f"The solve ended with status {solution.status!r}, before a gap within tol was "
+            f"confirmed. The {solution._certainty} gap is {solution.gap:.2g}. "
+            f"{_ADVICE[solution.status]}",
+            ConvergenceWarning,
+            stacklevel=3,
+        )
+    return solution
+
+
+def _no_interpolant(outcome: Outcome) -> str:
+    Y = outcome.problem.Y
+    miss = np.abs(outcome.best.Z - Y).max() / np.abs(Y).max()
+    closest = f"The closest function, this error's `function`, misses by {miss:.1g} of max|Y|."
+    if outcome.status == "stalled":
+        return (
+            f"No interpolant of these data was found in double precision. {closest} Use "
+            "rkbs.regularize, standardise X, or choose a space whose atoms vary more: a larger "
+            "scale for the weight, fewer layers, or the relu activation."
+        )
+    return (
+        f"The solve ended with status {outcome.status!r} before it had an interpolant. {closest} "
+        "Allow it more time or rounds, or pass that function as start."
+    )

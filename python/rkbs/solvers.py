@@ -6,19 +6,21 @@ from typing import Unpack
 import numpy as np
 from numpy.typing import ArrayLike
 
-from . import _checks as checks
-from . import _highs
-from ._descent import Descent
-from ._loop import Loop
-from ._options import Keywords, Options
-from ._problem import Problem
-from ._report import report
-from ._resources import Resources
-from ._scout import Scout
-from .expansion import Expansion
-from .losses import Equality, Loss, resolve
-from .solution import Solution
-from .space import Space
+from ._base import checks
+from ._lp import highs
+from ._model.expansion import Expansion
+from ._model.losses import Equality, Loss, resolve
+from ._model.space import Space
+from ._solver.effort import Effort
+from ._solver.loop import solve
+from ._solver.pool import Pool
+from ._solver.problem import Problem
+from ._solver.rough import largest_lam
+from ._solver.settings import Keywords, Settings
+from .solution import Solution, announced, solution_of
+
+_LAMS, _MIN_RATIO = 20, 1e-3  # a default path: from a constant to a close fit, in gentle steps
+_TOP = Effort(accuracy=1e-5)  # for its first lam, at which no atom may enter
 
 
 def interpolate(
@@ -47,14 +49,14 @@ def interpolate(
         threads: By default, as many as the process may use.
         executor: A `concurrent.futures.Executor` to spread the search's starts over.
         progress: Whether to show a bar. By default, on long solves in a terminal or notebook.
-        callback: Called with a `Progress` after each round. A true result stops the solve.
+        callback: Called with a `Progress` after each round, and each second within a long one. A
+            true result stops the solve.
     """
-    options = Options(**keywords)
-    resources = options.resources()
+    settings = Settings(keywords)
     problem = Problem.checked(space, X, Y, Equality(), 1.0, intercept)
-    _highs.check_size(problem.Y.size)
-    loop = Loop(problem, problem.atoms(start), problem.narrow._no_atoms, options, resources)
-    return report(loop, loop.run(options.tol))
+    highs.check_size(problem.Y.size)
+    outcome = solve(Pool.of(problem, settings.seed), problem.atoms(start), settings)
+    return announced(solution_of(outcome))
 
 
 def regularize(
@@ -74,11 +76,10 @@ def regularize(
     `loss` is "squared", "huber", "absolute", "quantile", "maximum", "euclidean", "logistic" or
     "softmax", or a `Huber`, `Quantile` or `SmoothLoss`. The rest is as for `interpolate`.
     """
-    options = Options(**keywords)
-    resources = options.resources()
+    settings = Settings(keywords)
     problem = Problem.checked(space, X, Y, resolve(loss), _lam(lam), intercept, sample_weight)
-    loop = Loop(problem, problem.atoms(start), problem.narrow._no_atoms, options, resources)
-    return report(loop, loop.run(options.tol))
+    outcome = solve(Pool.of(problem, settings.seed), problem.atoms(start), settings)
+    return announced(solution_of(outcome))
 
 
 def path(
@@ -88,8 +89,8 @@ def path(
     lams: ArrayLike | None = None,
     loss: str | Loss = "squared",
     *,
-    n_lams: int = 20,
-    min_ratio: float = 1e-3,
+    n_lams: int = _LAMS,
+    min_ratio: float = _MIN_RATIO,
     intercept: bool = False,
     sample_weight: ArrayLike | None = None,
     start: Expansion | None = None,
@@ -101,34 +102,25 @@ def path(
     to `min_ratio` times that. `time_limit` is for the whole path. The list ends with the solve that
     the time limit or the callback cut short, if any.
     """
-    options = Options(**keywords)
-    resources = options.resources()
+    settings = Settings(keywords)
     problem = Problem.checked(space, X, Y, resolve(loss), 1.0, intercept, sample_weight)
+    atoms, pool = problem.atoms(start), Pool.of(problem, settings.seed)
     if lams is None:
         count = checks.integer("n_lams", n_lams, 1)
         grid = np.geomspace(1, checks.number("min_ratio", min_ratio, 0, 1), count)
-        grid *= largest_lam(problem, options.seed, resources) or 1.0
+        grid *= largest_lam(pool, _TOP, settings.budget) or 1.0
+    elif (n_lams, min_ratio) != (_LAMS, _MIN_RATIO):
+        raise ValueError("n_lams and min_ratio would be ignored beside lams. Give either.")
     else:
         grid = np.sort(checks.table("lams", np.atleast_1d(lams), 1)[:, 0])[::-1]
-    atoms, pool = problem.atoms(start), problem.narrow._no_atoms
     solutions = []
     for lam in [_lam(float(lam)) for lam in grid]:
-        loop = Loop(replace(problem, lam=lam), atoms, pool, options, resources)
-        solutions.append(report(loop, loop.run(options.tol)))
-        if solutions[-1].status in ("time_limit", "stopped"):
+        outcome = solve(pool.for_problem(replace(problem, lam=lam)), atoms, settings)
+        solutions.append(announced(solution_of(outcome)))
+        if outcome.status in ("time_limit", "stopped"):
             break
-        atoms, pool = loop.best, loop.descent.pool[:1000]
+        atoms, pool = outcome.best.atoms, outcome.pool
     return solutions
-
-
-def largest_lam(problem: Problem, seed: int, resources: Resources) -> float:
-    """The highest peak of the best constant's dual: from there up, no atom is worth its cost."""
-    descent = Descent(problem, problem.atoms(None), problem.narrow._no_atoms, resources)
-    descent.anchor(np.zeros_like(problem.Y), 1e-7 * descent.softness)
-    descent.refit(problem.narrow._no_atoms, 0.0)
-    scout = Scout(descent, seed)
-    descent.lam = scout.search(descent.C, 1e-3, True)[1]
-    return max(scout.search(descent.C, 1e-7, True)[1] for _ in range(3)) * (1 + 1e-5)
 
 
 def _lam(lam: float) -> float:

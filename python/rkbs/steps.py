@@ -5,14 +5,15 @@ from dataclasses import replace
 import numpy as np
 from numpy.typing import ArrayLike
 
-from . import _checks as checks
-from . import _highs
-from ._checks import Array
-from ._problem import Atoms, Problem
-from ._resources import Resources
-from .expansion import Expansion
-from .losses import Equality
-from .space import Space
+from ._base import checks
+from ._base.budget import Budget
+from ._base.checks import Array
+from ._lp import highs
+from ._model.expansion import Expansion
+from ._model.losses import Equality
+from ._model.space import Space
+from ._solver.finish import solve_program
+from ._solver.problem import Atoms, Problem
 
 
 def solve_dual(
@@ -43,14 +44,14 @@ def _solve(
     problem = Problem.checked(space, X, Y, Equality(), 1.0, intercept)
     problem = replace(problem, narrow=space)  # the caller's atoms may use every unit
     thetas = space._thetas(checks.real_array("thetas", thetas))
-    _highs.check_size(problem.Y.size, 2 * len(thetas))
-    resources = Resources.checked(None)
+    highs.check_size(problem.Y.size, 2 * len(thetas))
+    budget = Budget(None)
     start = problem.atoms(None).offered(np.concatenate([thetas, space._negated(thetas)]))
-    vertex = _highs.solve(problem, start, resources)
+    vertex = solve_program(problem, start, np.inf, 0.0, budget)
     if vertex is not None:
-        plus, minus = np.split(vertex.atoms.coefficients, 2)
-        atoms = Atoms(thetas, plus - minus, vertex.atoms.intercept).take(plus != minus)
-        if problem.fits(problem.predict(atoms, resources)):
+        plus, minus = np.split(vertex.coefficients, 2)
+        atoms = Atoms(thetas, plus - minus, vertex.intercept).take(plus != minus)
+        if problem.fits(problem.predict(atoms, budget)):
             return Expansion(space, *atoms, vector=problem.vector), problem.given_shape(vertex.C)
     raise ValueError(
         f"No sum of these {len(thetas)} thetas interpolates Y in double precision, so the primal "

@@ -6,7 +6,8 @@
 namespace rkbs {
 namespace {
 
-constexpr Index kPanel = 48, kBlock = 96;
+constexpr Index kPanel = 48;  // exchanges that are applied together, as one matrix product
+constexpr Index kBlock = 96;  // columns in a task
 
 // One exchange, applied to the columns of the panel alone.
 void pivot(Matrix& panel, Index column, Index equation) {
@@ -18,10 +19,10 @@ void pivot(Matrix& panel, Index column, Index equation) {
 
 }  // namespace
 
-Eigen::VectorX<Index> exchange(Matrix& columns, const std::vector<Index>& candidates,
-                               double threshold, Control& control) {
+Indices exchange(Matrix& columns, const std::vector<Index>& candidates, double threshold,
+                 Control& control) {
   const Index count = std::ssize(candidates);
-  Eigen::VectorX<Index> taken = Eigen::VectorX<Index>::Constant(count, -1);
+  Indices taken = Indices::Constant(count, -1);
   RowVector open = RowVector::Ones(columns.cols());
   for (Index first = 0; first < count && !control.expired(); first += kPanel) {
     const auto members = std::span(candidates).subspan(first, std::min(kPanel, count - first));

@@ -3,7 +3,7 @@
 
 #include <vector>
 
-#include "rkbs/parallel.hpp"
+#include "rkbs/base/parallel.hpp"
 
 namespace rkbs {
 
@@ -12,7 +12,7 @@ namespace rkbs {
 //
 // Returns the equation that each candidate took: the one with its largest entry among those not yet
 // taken, or -1 if that entry is not above `threshold`.
-Eigen::VectorX<Index> exchange(Matrix& columns, const std::vector<Index>& candidates,
-                               double threshold, Control& control);
+Indices exchange(Matrix& columns, const std::vector<Index>& candidates, double threshold,
+                 Control& control);
 
 }  // namespace rkbs

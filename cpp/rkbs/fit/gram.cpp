@@ -5,7 +5,8 @@
 namespace rkbs {
 namespace {
 
-constexpr Index kChunkEntries = 1024, kBlock = 96;
+constexpr Index kChunkEntries = 1024;  // of each atom at a time, which keeps a block in cache
+constexpr Index kBlock = 96;           // atoms in a task
 
 // Adds sign * A A^T to the blocks of `sum` on and below the diagonal.
 void add_outer(const Matrix& A, double sign, Matrix& sum, Control& control) {

@@ -1,8 +1,8 @@
 // The second derivatives of a loss in the coefficients of fixed atoms.
 #pragma once
 
+#include "rkbs/base/parallel.hpp"
 #include "rkbs/fit/problem.hpp"
-#include "rkbs/parallel.hpp"
 
 namespace rkbs {
 

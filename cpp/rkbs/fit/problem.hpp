@@ -1,7 +1,7 @@
 // The objective loss.surrogate(f(X)) + lam * sum of coefficients, and a point of it.
 #pragma once
 
-#include "rkbs/fit/loss.hpp"
+#include "rkbs/loss/loss.hpp"
 #include "rkbs/network/space.hpp"
 
 namespace rkbs {

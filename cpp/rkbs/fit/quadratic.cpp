@@ -11,7 +11,10 @@ namespace {
 // Added to the diagonal in proportion. A dependent column then gives a very long step along the
 // null direction, which ends by pushing another variable out.
 constexpr double kRidge = 1e-13;
-constexpr Index kPanel = 48;
+constexpr Index kPanel = 48;  // rows of the factor that are made together, by matrix products
+constexpr int kSweeps = 200;  // a guard against cycling on rounding: a dozen are usual
+constexpr double kAppeal =
+    0.25;  // of the steepest slope: flatter variables wait for the next sweep
 
 // R^T R = H on the free variables, with R upper triangular, and the vector R^-T slope.
 class Factor {
@@ -128,7 +131,6 @@ void descend(Factor& factor, Vector& x, Control& control) {
 
 Vector minimise_nonnegative(const MatrixView& H, const Vector& gradient, const Vector& start,
                             double tolerance, Control& control) {
-  constexpr int kSweeps = 200;
   const Index n = start.size();
   Vector x = start, moved = Vector::Zero(n), slopes(n);
   std::vector<Index> order(n);
@@ -150,9 +152,9 @@ Vector minimise_nonnegative(const MatrixView& H, const Vector& gradient, const V
     std::ranges::stable_sort(order, {}, [&](Index i) { return slopes[i]; });
     bool entered = false;
     for (Index i : order) {
-      // Those that have lost most of their appeal meanwhile wait for the next sweep.
+      if (control.expired()) break;
       const double slope = gradient[i] + H.row(i).dot(moved);
-      if (slope > std::min(-tolerance, 0.25 * slopes[order[0]])) continue;
+      if (slope > std::min(-tolerance, kAppeal * slopes[order[0]])) continue;
       if (std::ranges::count(factor.free(), i) > 0) continue;
       factor.append(i, slope);
       descend(factor, x, control);

@@ -1,7 +1,7 @@
 // Quadratic programs over the nonnegative orthant.
 #pragma once
 
-#include "rkbs/parallel.hpp"
+#include "rkbs/base/parallel.hpp"
 
 namespace rkbs {
 

@@ -4,15 +4,37 @@
 
 #include "rkbs/fit/gram.hpp"
 #include "rkbs/fit/quadratic.hpp"
+#include "rkbs/network/dual.hpp"
 #include "rkbs/network/expansion.hpp"
-#include "rkbs/network/kernel.hpp"
 
 namespace rkbs {
 namespace {
 
+constexpr double kOvershoot = 0.2;    // a full step stands unless its end rises by this share more
+constexpr double kBracket = 0.01;     // of a shortened step: Newton's next step mends the rest
+constexpr int kBisections = 60;       // bring a step down to rounding
+constexpr int kInterceptSteps = 100;  // far more than Newton's method needs
+constexpr double kRounding = 1e-14;   // of a sum, against the sizes of its terms
+
+// The curvature that stands in where a loss is flat, as a share of a safe one. It falls after a
+// full step, and rises after a short one.
+class Damping {
+ public:
+  double value() const { return value_; }
+  void after(double share) {
+    value_ = std::clamp(value_ * (share == 1 ? kFall : share < kShort ? kRise : 1), kLeast, 1.0);
+  }
+
+ private:
+  static constexpr double kFall = 0.1, kRise = 5, kShort = 0.3;  // as in Levenberg's method
+  static constexpr double kLeast = 1e-9;  // keeps the Gram matrix within double precision
+  double value_ = 1e-2;
+};
+
 // How far to go from Z along `change`, at most 1, when the penalty changes by `penalty` over the
 // whole step. It bisects on slopes, which stay meaningful after values have stopped differing.
-double line_search(const Loss& loss, const Matrix& Z, const Matrix& change, double penalty) {
+double line_search(const Loss& loss, const Matrix& Z, const Matrix& change, double penalty,
+                   Control& control) {
   Matrix C;
   const auto slope = [&](double share) {
     loss.surrogate(Z + share * change, C);
@@ -20,18 +42,13 @@ double line_search(const Loss& loss, const Matrix& Z, const Matrix& change, doub
   };
   const double initial = slope(0);
   if (!(initial < 0)) return 0;
-  if (slope(1) <= -0.2 * initial) return 1;
+  if (slope(1) <= -kOvershoot * initial) return 1;
   double low = 0, high = 1;
-  for (int i = 0; i < 60 && high - low > 0.01 * high; ++i) {
+  for (int i = 0; i < kBisections && high - low > kBracket * high && !control.expired(); ++i) {
     const double middle = (low + high) / 2;
     (slope(middle) < 0 ? low : high) = middle;
   }
   return low;
-}
-
-// Less after a full step, more after a short one.
-double next_damping(double damping, double share) {
-  return std::clamp(damping * (share == 1 ? 0.1 : share < 0.3 ? 5 : 1), 1e-9, 1.0);
 }
 
 // Minimises over the intercept alone and to full precision, since a dual is only valid if its
@@ -39,20 +56,20 @@ double next_damping(double damping, double share) {
 void fit_intercept(const Problem& problem, RowVector& intercept, Matrix& Z, Control& control) {
   const Matrix no_atoms(0, problem.space.parameters());
   Matrix C;
-  double damping = 1e-3;
-  for (int step = 0; step < 100; ++step) {
+  Damping damping;
+  for (int step = 0; step < kInterceptSteps && !control.expired(); ++step) {
     problem.loss.surrogate(Z, C);
     const RowVector pull = C.colwise().sum();
-    if (pull.cwiseAbs().sum() <= 1e-14 * C.cwiseAbs().sum()) return;
-    Eigen::MatrixXd H = gram(problem, no_atoms, problem.loss.hessian(Z, damping), control);
+    if (pull.cwiseAbs().sum() <= kRounding * C.cwiseAbs().sum()) return;
+    Eigen::MatrixXd H = gram(problem, no_atoms, problem.loss.hessian(Z, damping.value()), control);
     if (control.expired()) return;
-    H.diagonal() *= 1 + 1e-12;
+    H.diagonal() *= 1 + 100 * kRounding;
     const RowVector shift = H.ldlt().solve(pull.transpose());
-    const double share = line_search(problem.loss, Z, shift.replicate(Z.rows(), 1), 0);
-    if (share * shift.norm() <= 1e-16 * Z.cwiseAbs().maxCoeff()) return;
+    const double share = line_search(problem.loss, Z, shift.replicate(Z.rows(), 1), 0, control);
+    if (share * shift.norm() <= kRounding / 100 * Z.cwiseAbs().maxCoeff()) return;
     intercept += share * shift;
     Z.rowwise() += share * shift;
-    damping = next_damping(damping, share);
+    damping.after(share);
   }
 }
 
@@ -63,12 +80,12 @@ struct Model {
     const Index t = H.rows() - atoms;
     if (t == 0) return;
     Eigen::MatrixXd corner = H.bottomRightCorner(t, t);
-    corner.diagonal() *= 1 + 1e-14;
+    corner.diagonal() *= 1 + kRounding;
     follow = -corner.ldlt().solve(Eigen::MatrixXd(H.bottomLeftCorner(t, atoms)));
     const Vector diagonal = H.diagonal().head(atoms);
     H.topLeftCorner(atoms, atoms).noalias() += H.topRightCorner(atoms, t) * follow;
     // What cancelled here is known only to rounding.
-    H.diagonal().head(atoms) = H.diagonal().head(atoms).cwiseMax(0) + 1e-15 * diagonal;
+    H.diagonal().head(atoms) = H.diagonal().head(atoms).cwiseMax(0) + kRounding / 10 * diagonal;
   }
 
   Matrix H, follow;
@@ -89,17 +106,18 @@ Matrix predict(const Problem& problem, const Matrix& thetas, const Vector& coeff
 void refit(const Problem& problem, Atoms& atoms, int steps, double tolerance, Control& control) {
   auto& [thetas, beta, intercept] = atoms;
   Matrix Z = predict(problem, thetas, beta, intercept, control), C, curvature;
+  const RowPass::Tiles x(problem.X);
   Model model;
-  double damping = 1e-2;
+  Damping damping;
   for (int step = 0;; ++step) {
     if (problem.intercept) fit_intercept(problem, intercept, Z, control);
-    if (step == steps || beta.size() == 0) return;
+    if (step == steps || beta.size() == 0 || control.expired()) return;
     problem.loss.surrogate(Z, C);
     const Vector gradient =
-        problem.lam - dual_values(problem.space, problem.X, C, thetas, control).array();
+        problem.lam - DualFunction(problem.space, x, C)(thetas, control).array();
     if ((beta.array() > 0).select(gradient.cwiseAbs(), -gradient).maxCoeff() <= tolerance) return;
 
-    Hessian hessian = problem.loss.hessian(Z, damping);
+    Hessian hessian = problem.loss.hessian(Z, damping.value());
     if (step == 0 || hessian.u.size() > 0 || hessian.diagonal != curvature) {
       model = {};  // frees the old matrix first
       model = Model(gram(problem, thetas, hessian, control), beta.size());
@@ -112,12 +130,12 @@ void refit(const Problem& problem, Atoms& atoms, int steps, double tolerance, Co
     RowVector shift = RowVector::Zero(intercept.size());
     if (problem.intercept) shift = model.follow * move;
     const Matrix change = predict(problem, thetas, move, shift, control);
-    const double share = line_search(problem.loss, Z, change, problem.lam * move.sum());
+    const double share = line_search(problem.loss, Z, change, problem.lam * move.sum(), control);
     if (share == 0) return;
     beta = (1 - share) * beta + share * target;
     intercept += share * shift;
     Z += share * change;
-    damping = next_damping(damping, share);
+    damping.after(share);
   }
 }
 

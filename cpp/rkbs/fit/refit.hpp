@@ -1,8 +1,8 @@
 // The convex problem over fixed atoms.
 #pragma once
 
+#include "rkbs/base/parallel.hpp"
 #include "rkbs/fit/problem.hpp"
-#include "rkbs/parallel.hpp"
 
 namespace rkbs {
 

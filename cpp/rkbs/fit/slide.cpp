@@ -1,82 +1,89 @@
 #include "rkbs/fit/slide.hpp"
 
-#include "rkbs/fit/lbfgs.hpp"
+#include "rkbs/base/ascent.hpp"
 #include "rkbs/network/packs.hpp"
 
 namespace rkbs {
 namespace {
 
+constexpr double kFirstStep = 1e-3;      // short, since the curvature is not known yet
+constexpr double kInterceptStep = 0.2;   // about an atom's size, which makes its curvature theirs
+constexpr double kLeastRoot = 1e-3;      // of a coefficient: a lighter atom would fly off
+constexpr double kLargestValue = 1e150;  // whose square is still finite
+constexpr Index kTasks = 24;             // enough to share out evenly
+constexpr Index kLeastTiles = 16;        // in a task, which repay adding up its gradient
+
 // The objective in variables that weigh all atoms alike. Atom i has the coefficient mass * r^2 and
 // the parameters u / r0, where r0 is its r at the start: its curvature in theta grows with its
 // coefficient, and so is the same in u for all. A point holds (u, r) for each pack of atoms, then
-// the intercept. Values are relative to the first one.
+// the intercept. Its value is the share of the objective that was gained since the first point.
 template <class Real>
 class Landscape {
  public:
   using V = Pack<Real>;
-  using Point = Eigen::VectorX<Real>;
 
-  Landscape(const Problem& problem, const Space& space, const Atoms& atoms, Control& control)
+  Landscape(const Problem& problem, const Atoms& atoms, double rounding, Control& control)
       : problem_(problem),
-        space_(space),
+        space_(problem.space.rounded(rounding * problem.space.kink_scale(problem.X))),
         start_(atoms),
         control_(control),
-        size_(space.parameters()),
+        size_(space_.parameters()),
         packs_(ceil_div(atoms.thetas.rows(), kLanes<Real>)),
         mass_(atoms.coefficients.sum()),
-        Z_(Matrix::Zero(problem.X.rows(), space.outputs())),
+        Z_(Matrix::Zero(problem.X.rows(), space_.outputs())),
         x_(problem.X),
         c_(Z_),
-        chunk_(ceil_div(x_.count(), std::min(ceil_div(x_.count(), 16), ceil_div(24, packs_)))),
+        chunk_(ceil_div(x_.count(),
+                        std::min(ceil_div(x_.count(), kLeastTiles), ceil_div(kTasks, packs_)))),
         chunks_(ceil_div(x_.count(), chunk_)),
-        thetas_(pack_atoms<Real>(space, atoms.thetas)),
+        thetas_(pack_atoms<Real>(space_, atoms.thetas)),
         folded_(thetas_.size()),
         sums_(chunks_ * thetas_.size()),
         stride_(packs_, splat<V>(1)),
         rho_(packs_),
         pull_(packs_) {}
 
-  Point start() {
-    Point point = Point::Zero(packs_ * (size_ + 1) * kLanes<Real> + space_.outputs());
-    V* variables = reinterpret_cast<V*>(point.data());
+  int size() const { return static_cast<int>(packs_ * (size_ + 1) + space_.outputs()); }
+
+  // Turns a point of zeros into the first one.
+  void start(V* point) {
     for (Index i = 0; i < start_.coefficients.size(); ++i) {
       const Index pack = i / kLanes<Real>, lane = i % kLanes<Real>;
       const double r = std::sqrt(start_.coefficients[i] / mass_);
-      variables[pack * (size_ + 1) + size_][lane] = Real(r);
-      stride_[pack][lane] = Real(layer_norm() / std::max(r, 1e-3 / std::sqrt(packs_)));
+      point[pack * (size_ + 1) + size_][lane] = Real(r);
+      stride_[pack][lane] = Real(theta_step() / std::max(r, kLeastRoot / std::sqrt(packs_)));
     }
     origin_ = thetas_;
-    return point;
   }
 
-  double operator()(const Point& point, Point& gradient) {
-    const V* variables = reinterpret_cast<const V*>(point.data());
+  double operator()(const V* point, V* gradient) {
     double squares = 0;
-    for (Index pack = 0; pack < packs_; ++pack) squares += place(pack, variables);
+    for (Index pack = 0; pack < packs_; ++pack) squares += place(pack, point);
     sum_packs<Real, AtomPass<Real>::kTile>(space_, x_, folded_, mass_, Z_, control_);
     Z_.rowwise() += intercept(point);
     // A trial step may be absurdly long. The loss need not hear of it.
-    if (!(Z_.cwiseAbs().template maxCoeff<Eigen::PropagateNaN>() < 1e150)) return kInfinity;
+    if (!(Z_.cwiseAbs().template maxCoeff<Eigen::PropagateNaN>() < kLargestValue)) {
+      return -std::numeric_limits<double>::infinity();
+    }
     const double value = problem_.loss.surrogate(Z_, C_) + problem_.lam * mass_ * squares;
-    if (unit_ == 0) unit_ = value != 0 ? std::abs(value) : 1;
+    if (unit_ == 0) first_ = value, unit_ = value != 0 ? std::abs(value) : 1;
 
     c_.assign(C_, mass_ / unit_);
-    control_.for_ranges(packs_ * chunks_, grain_for(chunk_ * 16 * size_, 1 << 14),
-                        [&](Index begin, Index end) { pair(begin, end); });
-    V* slopes = reinterpret_cast<V*>(gradient.data());
-    for (Index pack = 0; pack < packs_; ++pack) differentiate(pack, variables, slopes);
-    gradient.tail(Z_.cols()) =
-        (C_.colwise().sum() * (-intercept_step() / unit_)).transpose().template cast<Real>();
-    return value / unit_;
+    const Index grain = grain_for(2 * chunk_ * AtomPass<Real>::kTile * size_);
+    control_.for_ranges(packs_ * chunks_, grain, [&](Index begin, Index end) { pair(begin, end); });
+    for (Index pack = 0; pack < packs_; ++pack) differentiate(pack, point, gradient);
+    for (Index k = 0; k < Z_.cols(); ++k) {
+      gradient[packs_ * (size_ + 1) + k][0] = Real(C_.col(k).sum() * intercept_step() / unit_);
+    }
+    return (first_ - value) / unit_;
   }
 
-  Atoms atoms(const Point& point) {
-    const V* variables = reinterpret_cast<const V*>(point.data());
+  Atoms atoms(const V* point) {
     Atoms result = start_;
-    for (Index pack = 0; pack < packs_; ++pack) place(pack, variables);
+    for (Index pack = 0; pack < packs_; ++pack) place(pack, point);
     unpack_atoms(space_, thetas_.data(), result.thetas);
     for (Index i = 0; i < result.coefficients.size(); ++i) {
-      const double r = variables[i / kLanes<Real> * (size_ + 1) + size_][i % kLanes<Real>];
+      const double r = point[i / kLanes<Real> * (size_ + 1) + size_][i % kLanes<Real>];
       result.coefficients[i] = mass_ * r * r;
     }
     result.intercept = intercept(point);
@@ -84,14 +91,17 @@ class Landscape {
   }
 
  private:
-  static constexpr double kInfinity = std::numeric_limits<double>::infinity();
+  double theta_step() const { return std::numbers::sqrt2 * space_.layer_norm(); }
+  double intercept_step() const {
+    return problem_.intercept ? kInterceptStep * mass_ * theta_step() : 0;
+  }
 
-  double layer_norm() const { return std::sqrt(2 * space_.weight->best_output(0)); }
-  double intercept_step() const { return problem_.intercept ? 0.2 * mass_ * layer_norm() : 0; }
-
-  RowVector intercept(const Point& point) const {
-    return start_.intercept +
-           intercept_step() * point.tail(Z_.cols()).transpose().template cast<double>();
+  RowVector intercept(const V* point) const {
+    RowVector result = start_.intercept;
+    for (Index k = 0; k < Z_.cols(); ++k) {
+      result[k] += intercept_step() * point[packs_ * (size_ + 1) + k][0];
+    }
+    return result;
   }
 
   // Sets one pack's networks from the variables, and returns the sum of its r^2.
@@ -121,7 +131,7 @@ class Landscape {
     }
   }
 
-  // The slope in theta is -r^2 times that of g, and the slope in r is 2 r (lam - g).
+  // The gain's slope in theta is r^2 times that of g, and its slope in r is 2 r (g - lam).
   void differentiate(Index pack, const V* variables, V* slopes) {
     const V *theta = &thetas_[pack * size_], r = variables[pack * (size_ + 1) + size_];
     V *sum = &sums_[pack * chunks_ * size_], *slope = slopes + pack * (size_ + 1);
@@ -129,21 +139,21 @@ class Landscape {
       for (int p = 0; p < size_; ++p) sum[p] += sum[chunk * size_ + p];
     }
     const V paired = paired_value(space_, theta, sum);
-    const V factor = -r * r * rho_[pack] * stride_[pack];
+    const V factor = r * r * rho_[pack] * stride_[pack];
     for (int p = 0; p < size_; ++p) slope[p] = factor * (sum[p] + paired * pull_[pack] * theta[p]);
-    slope[size_] = 2 * r * (Real(problem_.lam * mass_ / unit_) - rho_[pack] * paired);
+    slope[size_] = 2 * r * (rho_[pack] * paired - Real(problem_.lam * mass_ / unit_));
     if (!problem_.intercept) return;
     const Layer& last = space_.layers.back();  // the intercept does a bias's work for nothing
     for (int k = 0; k < last.out; ++k) slope[last.row(k) + last.in] = V{};
   }
 
   const Problem& problem_;
-  const Space& space_;
+  const Space space_;
   const Atoms& start_;
   Control& control_;
   int size_;
   Index packs_;
-  double mass_, unit_ = 0;
+  double mass_, first_ = 0, unit_ = 0;
   Matrix Z_, C_;
   AtomTiles<Real> x_, c_;
   Index chunk_, chunks_;  // few packs share out their rows too, in fixed chunks of tiles
@@ -153,19 +163,36 @@ class Landscape {
 template <class Real>
 Atoms slide_in(const Problem& problem, const Atoms& atoms, const Slide& settings,
                Control& control) {
-  const Space space = problem.space.rounded(settings.rounding);
-  Landscape<Real> landscape(problem, space, atoms, control);
-  auto point = landscape.start();
-  Lbfgs<Real>(point.size())
-      .minimise(landscape, point, settings.evaluations, 1e-3, settings.tolerance, control);
-  return landscape.atoms(point);
+  Landscape<Real> landscape(problem, atoms, settings.rounding, control);
+  Ascent<LimitedCurvature<Pack<Real>, Coupling::kJoint>> ascent(
+      landscape.size(), {settings.evaluations, settings.tolerance, kFirstStep});
+  landscape.start(ascent.trial());
+  for (int lane = 0; lane < kLanes<Real>; ++lane) ascent.start(lane);
+  do {
+    ascent.advance(splat<Pack<Real>>(landscape(ascent.trial(), ascent.trial_gradient())));
+  } while (ascent.live(0) && !control.expired());
+  return landscape.atoms(ascent.point());
 }
 
 }  // namespace
 
 void slide(const Problem& problem, Atoms& atoms, const Slide& settings, Control& control) {
-  if (atoms.coefficients.size() == 0) return;
+  if (atoms.coefficients.size() == 0 || control.expired()) return;
   atoms = (settings.single ? slide_in<float> : slide_in<double>)(problem, atoms, settings, control);
+}
+
+std::pair<double, Vector> slide_gain(const Problem& problem, const Atoms& atoms, double rounding,
+                                     const Vector& move, Control& control) {
+  Landscape<double> landscape(problem, atoms, rounding, control);
+  std::vector<Pack<double>> point(landscape.size()), gradient(point);
+  const auto flat = [](auto& packs) {
+    return Vector::Map(reinterpret_cast<double*>(packs.data()), packs.size() * kLanes<double>);
+  };
+  landscape.start(point.data());
+  landscape(point.data(), gradient.data());
+  flat(point).head(move.size()) += move;
+  const double gain = landscape(point.data(), gradient.data());
+  return {gain, flat(gradient)};
 }
 
 }  // namespace rkbs

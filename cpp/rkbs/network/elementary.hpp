@@ -5,7 +5,7 @@
 #include <limits>
 #include <numbers>
 
-#include "rkbs/network/simd.hpp"
+#include "rkbs/base/simd.hpp"
 
 namespace rkbs {
 

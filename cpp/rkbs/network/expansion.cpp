@@ -44,7 +44,7 @@ Matrix Expansion::derivatives(const MatrixView& X, Control& control) const {
   const Index s = space_.inputs(), t = space_.outputs();
   const typename TilePass::Tiles x(X);
   Matrix result(X.rows(), t * s);
-  const Index grain = grain_for(Tile * t * packs_.size(), 1 << 15);
+  const Index grain = grain_for(Tile * t * packs_.size());
   control.for_ranges(x.count(), grain, [&](Index begin, Index end) {
     TilePass pass(space_);
     std::vector<Pack<double>> sums(s * Tile);

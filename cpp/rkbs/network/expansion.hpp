@@ -1,8 +1,8 @@
 // A function of the space: intercept + sum over i of coefficients[i] K(x, thetas[i]).
 #pragma once
 
+#include "rkbs/base/parallel.hpp"
 #include "rkbs/network/space.hpp"
-#include "rkbs/parallel.hpp"
 
 namespace rkbs {
 

@@ -1,7 +1,5 @@
 #include "rkbs/network/kernel.hpp"
 
-#include <utility>
-
 #include "rkbs/network/pass.hpp"
 
 namespace rkbs {
@@ -9,51 +7,12 @@ namespace {
 
 using V = RowPass::V;
 
-// Rows are taken this many bytes at a time, so that they stay in cache for a range of thetas.
-constexpr Index kChunkBytes = 1 << 18;
-constexpr Index kAhead = 512, kTaskCost = 1 << 22, kRows = RowPass::kRows;
-
-// Starts to fetch what follows row i, which the work on that row gives time to arrive.
-void prefetch_next(const MatrixView& rows, Index i) {
-  for (Index at = 0; at < rows.cols() + 8; at += 8)
-    __builtin_prefetch(rows.row(i).data() + rows.cols() + at);
-}
-
-// Calls use(i, theta, |theta|^2, gradient of <C, N>) for every theta, in the inner order. Without
-// AllLayers, only the output layer's part of the gradient is filled.
-template <bool AllLayers, class Use>
-void for_each_pairing(const Space& space, const MatrixView& X, const MatrixView& C,
-                      const MatrixView& thetas, Control& control, Use use) {
-  const RowPass::Tiles x(X), c(C);
-  const int size = space.parameters(), first = AllLayers ? 0 : space.layers.back().offset;
-  const Index grain = grain_for(x.count() * kRows * size, kTaskCost / 4);
-  control.for_ranges(thetas.rows(), grain, [&](Index begin, Index end) {
-    RowPass pass(space);
-    Vector theta(size), gradient(size);
-    std::vector<V> sums(size);
-    for (Index i = begin; i < end; ++i) {
-      const double square = space.to_inner(thetas.row(i).data(), theta.data());
-      prefetch_next(thetas, i);
-      for (Index tile = 0; tile < x.count(); ++tile) {
-        if (tile % 16 == 15) control.checkpoint();
-        pass.forward<AllLayers>(theta.data(), x[tile]);
-        if constexpr (AllLayers) {
-          pass.pull_back(theta.data(), x[tile], c[tile], sums.data());
-        } else {
-          pass.correlate(x[tile], c[tile], sums.data());
-        }
-      }
-      for (int p = first; p < size; ++p) gradient[p] = sum_lanes(std::exchange(sums[p], V{}));
-      use(i, theta, square, gradient);
-    }
-  });
-}
-
-// <C, N> is linear in the output layer, so its gradient there gives its value.
-double pairing(const Space& space, const Vector& theta, const Vector& gradient) {
-  const int size = space.layers.back().size();
-  return theta.tail(size).dot(gradient.tail(size));
-}
+constexpr Index kRows = RowPass::kRows;
+constexpr Index kChunkBytes = 1 << 18;  // of rows at a time, which stay in cache for many thetas
+constexpr Index kAhead = 512;           // entries of the result that are fetched before their turn
+constexpr Index kRowOverhead = 16;      // the cost of storing a value, in multiply-adds
+constexpr Index kKernelTask =
+    1 << 22;  // multiply-adds: long runs of the result suit the prefetcher
 
 void write_tile(const V* tile, Index rows, Index outputs, double* out) {
   const auto* values = reinterpret_cast<const double*>(tile);
@@ -68,9 +27,10 @@ void kernel(const Space& space, const MatrixView& X, const MatrixView& thetas,
             Eigen::Ref<Matrix> out, Control& control) {
   const RowPass::Tiles x(X);
   const Index size = space.parameters(), t = space.outputs();
-  const Index chunk = std::min(x.count(), ceil_div(kChunkBytes, 8 * kRows * (X.cols() + 1)));
+  const Index chunk =
+      std::min(x.count(), ceil_div(kChunkBytes, sizeof(double) * kRows * (X.cols() + 1)));
   const Index chunks = ceil_div(x.count(), chunk);
-  const Index grain = grain_for(chunk * kRows * (size + 16), kTaskCost);
+  const Index grain = grain_for(chunk * kRows * (size + kRowOverhead), kKernelTask);
   control.for_each(ceil_div(thetas.rows(), grain) * chunks, [&](Index task) {
     const Index first = task / chunks * grain, first_tile = task % chunks * chunk;
     RowPass pass(space);
@@ -96,49 +56,6 @@ void kernel(const Space& space, const MatrixView& X, const MatrixView& thetas,
       }
     }
   });
-}
-
-Vector dual_values(const Space& space, const MatrixView& X, const MatrixView& C,
-                   const MatrixView& thetas, Control& control) {
-  Vector values(thetas.rows());
-  for_each_pairing<false>(space, X, C, thetas, control,
-                          [&](Index i, Vector& theta, double square, Vector& gradient) {
-                            const double rho = space.weight->value(square);
-                            values[i] = rho > 0 ? rho * pairing(space, theta, gradient) : 0;
-                          });
-  return values;
-}
-
-Vector dual_gradients(const Space& space, const MatrixView& X, const MatrixView& C,
-                      const MatrixView& thetas, Eigen::Ref<Matrix> gradients, Control& control) {
-  Vector values(thetas.rows());
-  for_each_pairing<true>(
-      space, X, C, thetas, control, [&](Index i, Vector& theta, double square, Vector& gradient) {
-        const double rho = space.weight->value(square);
-        if (rho == 0) gradient.setZero();
-        values[i] = rho * pairing(space, theta, gradient);
-        gradient = rho * gradient + 2 * values[i] * space.weight->log_slope(square) * theta;
-        space.to_outer(gradient.data(), gradients.row(i).data());
-        prefetch_next(gradients, i);
-      });
-  return values;
-}
-
-Vector align_outputs(const Space& space, const MatrixView& X, const MatrixView& C,
-                     Eigen::Ref<Matrix> thetas, Control& control) {
-  const Layer& last = space.layers.back();
-  Vector values(thetas.rows());
-  for_each_pairing<false>(
-      space, X, C, thetas, control, [&](Index i, Vector& theta, double, Vector& gradient) {
-        const double hidden = theta.head(last.offset).squaredNorm();
-        const double length = gradient.tail(last.size()).stableNorm();
-        values[i] = length * std::exp(space.weight->log_profile(hidden));
-        if (length == 0) return;
-        theta.tail(last.size()) =
-            gradient.tail(last.size()) / length * std::sqrt(space.weight->best_output(hidden));
-        space.to_outer(theta.data(), thetas.row(i).data());
-      });
-  return values;
 }
 
 }  // namespace rkbs

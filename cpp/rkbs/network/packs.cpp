@@ -2,13 +2,15 @@
 
 namespace rkbs {
 
+constexpr Index kTilesBetweenChecks = 256;  // for Ctrl-C: milliseconds, even with a large atom
+
 template <class Real>
 void pair_pack(const Space& space, AtomPass<Real>& pass, const AtomTiles<Real>& x,
                const AtomTiles<Real>& c, Index begin, Index end, const Pack<Real>* theta,
                Pack<Real>* gradient, Control& control) {
   std::fill_n(gradient, space.parameters(), Pack<Real>{});
   for (Index tile = begin; tile < end; ++tile) {
-    if (tile % 256 == 255) control.checkpoint();
+    if ((tile + 1) % kTilesBetweenChecks == 0) control.checkpoint();
     pass.template forward<true>(theta, x[tile]);
     pass.pull_back(theta, x[tile], c[tile], gradient);
   }
@@ -19,7 +21,7 @@ void sum_packs(const Space& space, const typename Pass<Real, Lanes::kAtoms, Tile
                const std::vector<Pack<Real>>& packs, double factor, Eigen::Ref<Matrix> Z,
                Control& control) {
   using V = Pack<Real>;
-  const Index grain = grain_for(Tile * packs.size(), 1 << 15);
+  const Index grain = grain_for(Tile * packs.size());
   control.for_ranges(x.count(), grain, [&](Index begin, Index end) {
     Pass<Real, Lanes::kAtoms, Tile> pass(space);
     std::vector<V> buffer(space.outputs() * Tile);

@@ -1,8 +1,8 @@
 // Whole packs of atoms, one to a lane, against all the data.
 #pragma once
 
+#include "rkbs/base/parallel.hpp"
 #include "rkbs/network/pass.hpp"
-#include "rkbs/parallel.hpp"
 
 namespace rkbs {
 

@@ -4,9 +4,9 @@
 #include <cstring>
 #include <vector>
 
+#include "rkbs/base/types.hpp"
 #include "rkbs/network/product.hpp"
 #include "rkbs/network/space.hpp"
-#include "rkbs/types.hpp"
 
 namespace rkbs {
 
@@ -195,5 +195,13 @@ class Pass {
 };
 
 using RowPass = Pass<double, Lanes::kRows>;
+
+// Starts to fetch what follows row i, which the work on that row gives time to arrive.
+inline void prefetch_next(const MatrixView& rows, Index i) {
+  constexpr Index kLine = 64 / sizeof(double);
+  for (Index at = 0; at < rows.cols() + kLine; at += kLine) {
+    __builtin_prefetch(rows.row(i).data() + rows.cols() + at);
+  }
+}
 
 }  // namespace rkbs

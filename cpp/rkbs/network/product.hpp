@@ -8,7 +8,7 @@
 #include <algorithm>
 #include <bit>
 
-#include "rkbs/network/simd.hpp"
+#include "rkbs/base/simd.hpp"
 
 namespace rkbs {
 

@@ -40,6 +40,14 @@ Space::Space(int inputs, const std::vector<int>& widths, int outputs, Activation
   }
 }
 
+double Space::kink_scale(const MatrixView& X) const {
+  if (!rectified()) return 0;
+  RowVector mean = RowVector::Zero(X.cols()), squares = mean;
+  for (const auto row : X.rowwise()) mean += row / X.rows();
+  for (const auto row : X.rowwise()) squares += (row - mean).cwiseAbs2() / X.rows();
+  return layer_norm() * std::min(std::sqrt(squares.mean()), 1.0);
+}
+
 Space Space::rounded(double rounding) const {
   Space result = *this;
   if (auto* rectifier = std::get_if<Rectifier>(&result.activation)) rectifier->rounding = rounding;

@@ -4,6 +4,7 @@
 #include <memory>
 #include <vector>
 
+#include "rkbs/base/types.hpp"
 #include "rkbs/network/activation.hpp"
 #include "rkbs/network/weight.hpp"
 
@@ -32,6 +33,12 @@ struct Space {
   int parameters() const { return static_cast<int>(slots.size()); }
   int units() const { return layers.back().first_unit; }
   bool rectified() const { return std::holds_alternative<Rectifier>(activation); }
+
+  // The norm that a layer has at a peak, if the other layers are small.
+  double layer_norm() const { return std::sqrt(weight->best_output(0)); }
+
+  // The size of a rectifier's pre-activations near a peak, on these data.
+  double kink_scale(const MatrixView& X) const;
 
   // This space with the rectifier's kink rounded; any other activation stays as it is.
   Space rounded(double rounding) const;

@@ -8,6 +8,9 @@ namespace {
 // Allowed for the rounding of one unit, relative to its size: hundreds of times the unit roundoff,
 // where an activation is computed to a few.
 constexpr double kRounding = 1e-13;
+constexpr double kWideRange = 0.5;         // below this radius a tangent always beats a constant
+constexpr double kLeastSensitivity = 0.3;  // the weight, too, varies along an axis of small inputs
+constexpr double kLeastRoot = 0x1p-20, kLargestRoot = 0x1p100;  // radii of the first box
 constexpr double kInfinity = std::numeric_limits<double>::infinity();
 
 // centre + <linear, e> + remainder * e', for some e and e' with entries in [-1, 1].
@@ -37,7 +40,7 @@ template <class Smooth>
 Line relax(const Smooth& sigma, double centre, double radius) {
   using V = PackOf<double, 16>::type;
   const double bend = Smooth::kCurvature * radius * radius / 2;
-  if (radius > 0.5) {
+  if (radius > kWideRange) {
     const V ends = sigma(V{centre - radius, centre + radius}).value;
     const double half = (ends[1] - ends[0]) / 2 + Smooth::kDip;
     if (half < bend) return {(ends[0] + ends[1]) / 2, 0, half};
@@ -74,7 +77,8 @@ AffineBoxes::AffineBoxes(const Space& space, const Matrix& X, const Matrix& C, d
   const Layer& first = space.layers[0];
   for (int o = 0; o < first.out; ++o) {
     for (int i = 0; i < first.in; ++i) {
-      sensitivity_[first.row(o) + i] = std::max(0.3, X.col(i).norm() / std::sqrt(X.rows()));
+      sensitivity_[first.row(o) + i] =
+          std::max(kLeastSensitivity, X.col(i).norm() / std::sqrt(X.rows()));
     }
   }
 }
@@ -91,13 +95,14 @@ double AffineBoxes::tail_bound(double norm) const {
   for (int l = 0; l + 1 < space_.depth(); ++l) {
     size = std::sqrt(space_.layers[l].out) + (bounded ? 0 : norm) * (size + 1);
   }
-  return 1.001 * C_.rowwise().norm().dot((size + 1).matrix()) * std::exp(weight.log_profile(n));
+  return (1 + kRounding * (X_.rows() + 100)) * C_.rowwise().norm().dot((size + 1).matrix()) *
+         std::exp(weight.log_profile(n));
 }
 
 std::deque<AffineBoxes::Cell> AffineBoxes::roots() const {
-  double norm = 0x1p-20;
-  while (tail_bound(norm) > level_) {
-    if ((norm *= 2) > 0x1p100)
+  double norm = kLeastRoot;
+  while (!(tail_bound(norm) <= level_)) {
+    if ((norm *= 2) > kLargestRoot)
       throw std::invalid_argument("the weight falls too slowly for a proof");
   }
   Box box;
@@ -171,6 +176,7 @@ AffineBoxes::Enclosure AffineBoxes::enclose(const Box& box) const {
   }
   const Range share{own.low / (own.low + other.high + 1e-300),
                     1 - other.low / (own.high + other.low + 1e-300)};
+  if (!std::isfinite(height + exponent + crude)) return {kInfinity, 0, {0, 1}};
   const double slack = kRounding * (10 + std::abs(top) + fall * most);
   return {std::min(height * std::exp(exponent + slack),
                    (std::sqrt(crude) + rounding) * std::exp(top + slack)),

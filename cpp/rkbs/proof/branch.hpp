@@ -9,7 +9,7 @@
 #include <deque>
 #include <vector>
 
-#include "rkbs/parallel.hpp"
+#include "rkbs/base/parallel.hpp"
 
 namespace rkbs {
 
@@ -38,12 +38,18 @@ struct Exploration {
   bool complete = true;       // every cell is cleared: no highest peak above the level is in it
   std::vector<Point> alarms;  // points at which g is above the alarm
   Index cells = 0;
+
+  bool undecided() const { return !complete && alarms.empty(); }
 };
 
+inline constexpr double kSmallestBox = 0x1p-44;   // against its centre: halving must stay exact
+inline constexpr Index kCellsBetweenChecks = 64;  // of the clock, which costs as much as a cell
+inline constexpr Index kCellsForEachShare = 4;    // the most that the serial first phase examines
+
 // Depth first from one cell, up to the first alarm.
-template <class Geometry>
+template <class Geometry, class Stop>
 Exploration explore_cell(const Geometry& geometry, const typename Geometry::Cell& root,
-                         Index budget, Control& control) {
+                         Index budget, Stop stop) {
   struct Frame {
     typename Geometry::Cell cell;
     int axis = 0, halves_done = 0;
@@ -58,8 +64,8 @@ Exploration explore_cell(const Geometry& geometry, const typename Geometry::Cell
       ++result.cells;
       if (finding.kind == Finding::kAboveAlarm) return {false, {finding.point}, result.cells};
       const bool tiny = finding.kind == Finding::kOpen &&
-                        box.radius[finding.axis] < 0x1p-44 * box.centre.cwiseAbs().maxCoeff();
-      if (tiny || result.cells > budget || (result.cells % 64 == 1 && control.expired())) {
+                        box.radius[finding.axis] < kSmallestBox * box.centre.cwiseAbs().maxCoeff();
+      if (tiny || result.cells > budget || (result.cells % kCellsBetweenChecks == 1 && stop())) {
         return {false, {}, result.cells};
       }
       frame.axis = finding.axis;
@@ -77,12 +83,14 @@ Exploration explore_cell(const Geometry& geometry, const typename Geometry::Cell
 }
 
 // Halves breadth first until there are enough cells to share out, and explores each with at most
-// `budget` cells of its own. The shares do not depend on the number of threads.
+// `budget` cells of its own. The shares do not depend on the number of threads. One share that is
+// left undecided ends the whole, since no proof can follow.
 template <class Geometry>
 Exploration explore(const Geometry& geometry, Index shares, Index budget, Control& control) {
   std::deque<typename Geometry::Cell> open = geometry.roots();
   Exploration total;
-  for (; !open.empty() && std::ssize(open) < shares && total.cells < 4 * shares; ++total.cells) {
+  for (; !open.empty() && std::ssize(open) < shares && total.cells < kCellsForEachShare * shares;
+       ++total.cells) {
     if (control.expired()) return {false, {}, total.cells};
     auto cell = std::move(open.front());
     open.pop_front();
@@ -96,8 +104,13 @@ Exploration explore(const Geometry& geometry, Index shares, Index budget, Contro
     for (int side : {-1, 1}) geometry.halve(cell, finding.axis, side, open.emplace_back());
   }
   std::vector<Exploration> parts(open.size());
-  control.for_each(std::ssize(open),
-                   [&](Index i) { parts[i] = explore_cell(geometry, open[i], budget, control); });
+  std::atomic<bool> undecided = false;
+  control.for_each(std::ssize(open), [&](Index i) {
+    parts[i] =
+        explore_cell(geometry, open[i], budget, [&] { return undecided || control.expired(); });
+    if (parts[i].undecided()) undecided = true;
+  });
+  if (undecided) return {false, total.alarms, total.cells};  // how far the others got is chance
   for (const Exploration& part : parts) {
     total.complete &= part.complete;
     total.alarms.insert(total.alarms.end(), part.alarms.begin(), part.alarms.end());

@@ -7,6 +7,12 @@ namespace rkbs {
 namespace {
 
 constexpr double kEpsilon = std::numeric_limits<double>::epsilon();
+constexpr double kFormulaError = 1e-13;  // of a closed form: hundreds of times the unit roundoff
+constexpr double kRange = 1e150;         // of numbers whose squares are neither 0 nor infinite
+constexpr int kBisections = 70;          // bring that range down to one rounding
+constexpr double kConditioning = 0.07;   // what a skew basis costs, against kinks in a box
+constexpr int kSweeps = 4;               // of shears: later ones hardly change the basis
+constexpr int kMostShares = 2048;        // of the work: enough to keep many threads busy
 
 bool on_sphere(const Space& space) { return space.depth() == 2 && space.rectified(); }
 
@@ -25,9 +31,9 @@ double pairing_bound(const Matrix& H, const Matrix& C) {
 // The largest x >= 0 for which `holds`, which must change once from true to false.
 template <class Predicate>
 double last_true(Predicate holds) {
-  double low = 1e-150, high = 1e150;
+  double low = 1 / kRange, high = kRange;
   if (!holds(low)) return 0;
-  for (int i = 0; i < 70; ++i) {
+  for (int i = 0; i < kBisections; ++i) {
     const double middle = std::sqrt(low) * std::sqrt(high);
     (holds(middle) ? low : high) = middle;
   }
@@ -45,7 +51,8 @@ class Radial {
     const double n = last_true([&](double at) {
       return 0.5 / (at + (B_ / A) * (B_ / A)) + weight_.log_slope(at + weight_.best_output(at)) > 0;
     });
-    return std::hypot(std::sqrt(n) * A, B_) * std::exp(weight_.log_profile(n)) * (1 + 1e-13);
+    return std::hypot(std::sqrt(n) * A, B_) * std::exp(weight_.log_profile(n)) *
+           (1 + kFormulaError);
   }
 
   double ratio(double level) const {
@@ -64,10 +71,11 @@ Matrix sparse_basis(const Matrix& U, const Matrix& C) {
   const Index d = U.cols();
   Matrix rows(U.rows() + d, d);
   const Vector sizes = C.rowwise().norm();
-  const double weight = std::max(1e-150, 0.07 * sizes.dot(U.cwiseAbs().rowwise().mean()));
+  const double weight =
+      std::max(1 / kRange, kConditioning * sizes.dot(U.cwiseAbs().rowwise().mean()));
   rows << sizes.asDiagonal() * U / weight, Matrix::Identity(d, d);
   std::vector<std::pair<double, double>> ratios;
-  for (Index step = 0; step < 4 * d * d; ++step) {
+  for (Index step = 0; step < kSweeps * d * d; ++step) {
     const Index i = step / d % d, k = step % d;
     if (i == k) continue;
     ratios.clear();
@@ -104,14 +112,17 @@ bool provable(const Space& space) { return space.layers.back().offset <= kBoxDim
 Verdict decide(const Space& space, const Matrix& X, const Matrix& C, double level, double alarm,
                Index budget, Control& control) {
   const int hidden = space.layers.back().offset;
+  if (!std::isfinite(level + C.squaredNorm() * (X.squaredNorm() + 1))) {
+    return {false, Matrix(0, space.parameters()), 0};
+  }
   // With no hidden layer this is sup |g|. With a rectifier it is the peak of the bias alone.
   const double origin = pairing_bound(hidden == 0 ? with_ones(X) : Matrix::Ones(X.rows(), 1), C) *
-                        std::exp(space.weight->log_profile(0)) * (1 + 2e-13);
-  if (hidden == 0 || (on_sphere(space) && origin > level)) {
+                        std::exp(space.weight->log_profile(0)) * (1 + 2 * kFormulaError);
+  if (hidden == 0 || (on_sphere(space) && !(origin <= level))) {
     return {origin <= level, Matrix::Zero(origin > alarm, space.parameters()), 1};
   }
 
-  const Index shares = std::min(2048, 8 << 2 * proof_dimension(space));
+  const Index shares = std::min(kMostShares, 8 << 2 * proof_dimension(space));
   const auto run = [&](const auto& geometry) { return explore(geometry, shares, budget, control); };
   const Exploration found =
       on_sphere(space) ? with_sphere(space, X, sparse_basis(with_ones(X), C), C, level, alarm, run)
@@ -120,7 +131,7 @@ Verdict decide(const Space& space, const Matrix& X, const Matrix& C, double leve
   Vector theta = Vector::Zero(space.parameters());
   for (Index i = 0; i < verdict.peaks.rows(); ++i) {
     theta.head(hidden) = found.alarms[i].head(hidden);
-    if (on_sphere(space)) theta *= std::sqrt(space.weight->best_output(0)) / theta.norm();
+    if (on_sphere(space)) theta *= space.layer_norm() / theta.norm();
     space.to_outer(theta.data(), verdict.peaks.row(i).data());
   }
   return verdict;

@@ -1,8 +1,8 @@
 // Exhaustive upper bounds on sup |g|, which allow for rounding.
 #pragma once
 
+#include "rkbs/base/parallel.hpp"
 #include "rkbs/network/space.hpp"
-#include "rkbs/parallel.hpp"
 
 namespace rkbs {
 

@@ -89,7 +89,7 @@ class Sphere {
       if (value.norm() > alarm_ * relaxed.length) {
         return {Finding::kAboveAlarm, 0, (mirror ? -1 : 1) * basis_ * cell.box.centre};
       }
-      cell.open[mirror] = bound(cell, relaxed, mirror) > level_;
+      cell.open[mirror] = !(bound(cell, relaxed, mirror) <= level_);
     }
     if (!cell.open[0] && !cell.open[1]) return {Finding::kCleared};
     // Halve where the most accuracy is lost: to the kinks, or to the curvature of the sphere.
@@ -109,6 +109,11 @@ class Sphere {
   }
 
  private:
+  static constexpr double kUnitError = 1e-12;  // far more than rounding does to a unit vector
+  static constexpr double kLowMiddle = 0.1;    // of the spread: above it, refining seldom pays
+  static constexpr int kRefinements = 2;       // later ones gain less than halving the cell
+  static constexpr double kShares[] = {0.03, 0.07, 0.15, 0.3, 0.55, 1};  // a coarse line search
+
   // With every kink given its chord's slope, F is linear^T v + lift, give or take `spread`. And
   // |u| >= <tangent, v> >= nearest, with equality at the centre, where |u| is `length`.
   struct Relaxation {
@@ -153,20 +158,22 @@ class Sphere {
       at_centre += (kink.centre + std::abs(kink.centre)) / 2 * c;
     }
     const Point u = basis_.lazyProduct(box.centre);
-    const Point tangent = basis_.transpose().lazyProduct(u) * ((1 - 1e-12) / u.norm());
+    const Point tangent = basis_.transpose().lazyProduct(u) * ((1 - kUnitError) / u.norm());
     return {linear, lift, at_centre, spread, u.norm(), -highest(box, -tangent), tangent};
   }
 
   // Splits F into its part along its direction e at the centre, and the rest, which matters only to
   // second order.
   double bound(const Cell& cell, const Relaxation& relaxed, int mirror) const {
-    if (!(relaxed.nearest > 0)) return std::numeric_limits<double>::infinity();
+    constexpr double kUnbounded = std::numeric_limits<double>::infinity();
+    if (!(relaxed.nearest > 0)) return kUnbounded;
     const Linear linear = relaxed.linear + turn(mirror);
     Output e = Output::Unit(C_.rows(), 0);
     double across = 0, room = level_;
     if constexpr (Outputs != 1) {
       const Output middle = linear.transpose() * cell.box.centre + relaxed.lift;
       if (middle.norm() > 0) e = middle.normalized();
+      if (!(std::abs(e.norm() - 1) < kUnitError)) return kUnbounded;  // the square overflowed
       const Point rest = (linear - linear * e * e.transpose()).rowwise().norm();
       across = (rest.dot(cell.box.radius) + relaxed.spread) / relaxed.nearest;
       room = std::sqrt(std::max(0.0, level_ * level_ - across * across));
@@ -175,11 +182,13 @@ class Sphere {
     double excess = 0;
     for (double sign : {1, -1}) {
       const Point tilt = sign * along - room * relaxed.tangent;
-      excess = std::max(excess, overshoot(cell, relaxed, sign * e, tilt, excess == 0));
+      const double over = overshoot(cell, relaxed, sign * e, tilt, excess == 0);
+      if (!std::isfinite(over + across)) return kUnbounded;  // std::max would drop a NaN
+      excess = std::max(excess, over);
     }
     if (excess == 0 && across <= level_) return level_;
     const double reach = room + excess / relaxed.nearest;
-    return std::sqrt(reach * reach + across * across) * (1 + 1e-14);
+    return std::sqrt(reach * reach + across * across) * (1 + kUnitError);
   }
 
   static double highest(const Box& box, const Point& tilt) {
@@ -196,9 +205,9 @@ class Sphere {
     double best = highest(box, tilt);
     // Other slopes only level the bound out, so they cannot help unless its middle is low.
     const double middle = tilt.dot(box.centre) + lift;
-    if (!refine || best + lift <= 0 || middle > -0.1 * relaxed.spread) return best + lift;
+    if (!refine || best + lift <= 0 || middle > -kLowMiddle * relaxed.spread) return best + lift;
     const Point chords = tilt;
-    for (int pass = 0; pass < 2 && best + lift > 0; ++pass) {
+    for (int pass = 0; pass < kRefinements && best + lift > 0; ++pass) {
       const Point corner = (tilt.array() > 0).select(box.radius, -box.radius);
       Point exact = chords;
       for (const Kink& kink : cell.kinks) {
@@ -207,7 +216,7 @@ class Sphere {
         exact += pull * (positive - kink.slope) * rows_[kink.row];
       }
       const Point from = tilt;
-      for (double share : {0.03, 0.07, 0.15, 0.3, 0.55, 1.0}) {
+      for (double share : kShares) {
         const Point trial = from + share * (exact - from);
         if (const double value = highest(box, trial); value < best) best = value, tilt = trial;
       }

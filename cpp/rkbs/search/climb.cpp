@@ -1,14 +1,15 @@
 #include "rkbs/search/climb.hpp"
 
-#include "rkbs/network/kernel.hpp"
-#include "rkbs/network/packs.hpp"
-#include "rkbs/search/ascent.hpp"
-#include "rkbs/search/curvature.hpp"
+#include <array>
+
+#include "rkbs/base/ascent.hpp"
 
 namespace rkbs {
 namespace {
 
-constexpr int kDenseParameters = 100;
+constexpr int kDenseParameters = 100;  // beyond this, full BFGS costs more than the network
+// A start whose log g rises by less than this over a first step is near the top: it steps less far.
+constexpr double kLeastFirstRise = 0.1;
 
 // log g and its gradient for a pack of atoms: minus infinity where g is not positive.
 template <class Real>
@@ -20,10 +21,11 @@ class LogDual {
       : space_(space), x_(x), c_(c), control_(control), pass_(space) {}
 
   V operator()(const V* theta, V* gradient) {
+    constexpr Real kRange = 1e30;  // numbers within it, and their inverses, fit single precision
     const int size = space_.parameters();
     pair_pack<Real>(space_, pass_, x_, c_, 0, x_.count(), theta, gradient, control_);
     const V paired = paired_value(space_, theta, gradient), square = dot(theta, theta, size);
-    const auto usable = (paired > Real(1e-30)) & (paired + square < Real(1e30));
+    const auto usable = (paired > 1 / kRange) & (paired + square < kRange);
     V value = splat<V>(-std::numeric_limits<Real>::infinity()), pull{};
     for (int lane = 0; lane < kLanes<Real>; ++lane) {
       if (!usable[lane]) continue;
@@ -44,42 +46,87 @@ class LogDual {
   AtomPass<Real> pass_;
 };
 
-template <class Real>
-void climb_packs(const Space& space, const Matrix& X, const Matrix& C, Eigen::Ref<Matrix> thetas,
-                 const Climb& settings, Control& control) {
-  const AtomTiles<Real> x(X), c(C);
+// One thread's share. Each lane carries a row of thetas, and takes the next when that one rests.
+template <class Curvature, class Real>
+void climb_lanes(const Space& space, LogDual<Real> objective, const AscentLimits& limits,
+                 Matrix& thetas, Tickets& tickets, Control& control) {
   const int size = space.parameters();
-  const double reach = settings.reach * std::sqrt(space.weight->best_output(0));
-  const auto stop = [&] { return control.expired(); };
-  control.for_ranges(thetas.rows(), kLanes<Real>, [&](Index begin, Index end) {
-    if (stop()) return;
-    auto rows = thetas.middleRows(begin, end - begin);
-    auto pack = pack_atoms<Real>(space, rows);
-    const LogDual<Real> objective(space, x, c, control);
-    if (size <= kDenseParameters) {
-      ascend<DenseCurvature>(objective, pack.data(), size, settings.evaluations, reach,
-                             settings.tolerance, stop);
-    } else {
-      ascend<LimitedCurvature>(objective, pack.data(), size, settings.evaluations, reach,
-                               settings.tolerance, stop);
+  Ascent<Curvature> ascent(size, limits);
+  std::array<Index, kLanes<Real>> rows;
+  rows.fill(-1);
+  for (;;) {
+    const bool expired = control.expired();
+    for (int lane = 0; lane < kLanes<Real>; ++lane) {
+      if (ascent.live(lane) && !expired) continue;
+      Index& row = rows[lane];
+      for (int p = 0; p < size && row >= 0; ++p)
+        thetas(row, p) = ascent.point()[space.slots[p]][lane];
+      row = expired || !tickets.left() ? -1 : tickets.take();
+      if (row < 0) continue;
+      for (int p = 0; p < size; ++p) ascent.trial()[space.slots[p]][lane] = Real(thetas(row, p));
+      ascent.start(lane);
     }
-    unpack_atoms(space, pack.data(), rows);
+    if (std::ranges::max(rows) < 0) return;
+    ascent.advance(objective(ascent.trial(), ascent.trial_gradient()));
+  }
+}
+
+template <class Real>
+void climb_all(const Space& space, const AtomTiles<Real>& x, const AtomTiles<Real>& c,
+               const AscentLimits& limits, Matrix& thetas, Control& control) {
+  using V = Pack<Real>;
+  const auto run = space.parameters() <= kDenseParameters
+                       ? climb_lanes<DenseCurvature<V>, Real>
+                       : climb_lanes<LimitedCurvature<V, Coupling::kSeparate>, Real>;
+  control.share(thetas.rows(), ceil_div(thetas.rows(), kLanes<Real>), [&](Tickets& tickets) {
+    run(space, {space, x, c, control}, limits, thetas, tickets, control);
   });
+}
+
+double inverse_size(const Matrix& C) {
+  const double largest = C.cwiseAbs().maxCoeff();
+  return largest > 0 ? 1 / largest : 0;
+}
+
+double typical_atom_size(const Space& space, const Matrix& X) {
+  const double layer = space.layer_norm(), input = std::sqrt(X.squaredNorm() / X.size());
+  const int growing = is_bounded(space.activation) ? 0 : space.depth() - 1;
+  return layer * std::pow(std::max(1.0, layer), growing) * std::max(1.0, input);
 }
 
 }  // namespace
 
-Vector climb(const Space& space, const Matrix& X, const Matrix& C, Eigen::Ref<Matrix> thetas,
-             const Climb& settings, Control& control) {
-  const double largest = C.cwiseAbs().maxCoeff();
-  if (largest > 0 && space.depth() > 1) {
-    const Space rounded = space.rounded(settings.rounding);
-    const Matrix unit = C / largest;
-    align_outputs(rounded, X, unit, thetas, control);
-    (settings.single ? climb_packs<float> : climb_packs<double>)(rounded, X, unit, thetas, settings,
-                                                                 control);
+Terrain::Terrain(Space shape, Matrix data)
+    : space(std::move(shape)),
+      X(std::move(data)),
+      rows(X),
+      in_single(X),
+      in_double(X),
+      kink_scale(space.kink_scale(X)),
+      atom_size(typical_atom_size(space, X)) {}
+
+Climber::Climber(const Terrain& terrain, const Matrix& C)
+    : terrain_(terrain),
+      g_(terrain.space, terrain.rows, C),
+      in_single_(C, inverse_size(C)),
+      in_double_(C, inverse_size(C)) {}
+
+Points Climber::aligned(Points points, Control& control) const {
+  points.values = g_.align(points.thetas, control, true);
+  return points;
+}
+
+Points Climber::operator()(Points points, const Climb& climb, Control& control) const {
+  if (terrain_.space.depth() == 1 || control.expired()) return points;
+  const Space space = terrain_.space.rounded(climb.rounding * terrain_.kink_scale);
+  const double reach = climb.reach * space.layer_norm();
+  const AscentLimits limits{climb.evaluations, climb.tolerance, reach, kLeastFirstRise / reach};
+  if (climb.single) {
+    climb_all<float>(space, terrain_.in_single, in_single_, limits, points.thetas, control);
+  } else {
+    climb_all<double>(space, terrain_.in_double, in_double_, limits, points.thetas, control);
   }
-  return align_outputs(space, X, C, thetas, control);
+  return aligned(std::move(points), control);
 }
 
 }  // namespace rkbs

@@ -1,22 +1,51 @@
 // Local maximisation of g from many starts.
 #pragma once
 
-#include "rkbs/network/space.hpp"
-#include "rkbs/parallel.hpp"
+#include "rkbs/network/dual.hpp"
+#include "rkbs/network/packs.hpp"
+#include "rkbs/search/points.hpp"
 
 namespace rkbs {
 
+// X in every layout that a search reads, and the sizes that it takes from X.
+struct Terrain {
+  Terrain(Space space, Matrix X);
+
+  Space space;
+  Matrix X;
+  RowPass::Tiles rows;
+  AtomTiles<float> in_single;
+  AtomTiles<double> in_double;
+  double kink_scale;
+  double atom_size;  // about that of an atom's values near a peak
+};
+
 struct Climb {
   int evaluations;   // the most for one start
-  double rounding;   // of a rectifier's kink, in units of its pre-activation
+  double rounding;   // of a rectifier's kink, as a share of its pre-activations' size
   double reach;      // of the first step, as a share of a layer's norm
   double tolerance;  // the relative gain below which a start rests
   bool single;       // whether to climb in single precision
 };
 
-// Moves each row of thetas uphill in place, and returns g there: exact, in double precision, and
-// not negative, since the output layer takes the sign. A start's result depends on no other.
-Vector climb(const Space& space, const Matrix& X, const Matrix& C, Eigen::Ref<Matrix> thetas,
-             const Climb& settings, Control& control);
+// Climbs one dual function.
+class Climber {
+ public:
+  Climber(const Terrain& terrain, const Matrix& C);
+
+  // Moves each point uphill. Its value is then exact, in double precision, and not negative, since
+  // the output layer takes the sign. No point's result depends on another. Once the time has ended,
+  // values may be 0.
+  Points operator()(Points points, const Climb& climb, Control& control) const;
+
+  // Gives each point the best output layer, and its value. A point must have had that to climb.
+  Points aligned(Points points, Control& control) const;
+
+ private:
+  const Terrain& terrain_;
+  DualFunction g_;
+  AtomTiles<float> in_single_;  // C, scaled to at most 1
+  AtomTiles<double> in_double_;
+};
 
 }  // namespace rkbs

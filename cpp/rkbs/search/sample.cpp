@@ -3,160 +3,203 @@
 #include <Eigen/Cholesky>
 #include <numeric>
 
-#include "rkbs/search/random.hpp"
-
 namespace rkbs {
 namespace {
 
-constexpr Index kWhitenedInputs = 512;  // beyond this, whitening costs more than the search
-constexpr Index kMostAnchors = 8;
+struct Span {
+  double low, high;  // of a log-uniform draw
+};
 
-class Sampler {
+// Fresh starts. Each kind finds peaks that the others miss, so the chances are broad, not tuned.
+constexpr double kNarrowLayer = 0.5;   // peaks of a rectifier seldom use a layer's whole width
+constexpr double kCopiedUnits = 0.85;  // those of a smooth activation repeat a few units,
+constexpr double kOneOriginal = 0.6;   // and mostly a single one
+constexpr double kTrace = 0.03;  // the size of a spare unit, which at zero would have no gradient
+constexpr Span kSmoothNorm{0.4, 2};  // a smooth unit may be nearly linear or saturated
+constexpr double kSparse = 0.35, kWhitened = 0.35;  // directions; the others are isotropic
+constexpr double kStandardised = 0.7;   // the chance that a direction ignores the inputs' units
+constexpr double kAnchored = 0.5;       // or that a hyperplane holds several rows that matter
+constexpr Index kMostAnchors = 8;       // more are hardly ever the right ones together
+constexpr double kAnchorSlack = 0.003;  // keeps those rows just off it, where g has a gradient
+constexpr Span kNearOffset{1e-3, 0.03}, kFarOffset{0.1, 1};  // of a hyperplane from its row
+constexpr double kFar = 0.25;  // the chance of the latter, which also leaves the data
+
+// Mutations.
+constexpr double kReplaceKinked = 0.4, kReplaceSmooth = 0.15;  // copies make one unit matter less
+constexpr double kWholeJitter = 0.3;  // the chance to move all units; otherwise one turns
+constexpr Span kJitter{0.05, 1}, kFineJitter{1e-4, 1};
+constexpr double kFine = 0.1;           // narrow peaks lie close beside known ones
+constexpr double kFlip = 0.2;           // relu(-z) differs from relu(z) by a linear term alone
+constexpr double kCopyCosine = 0.95;    // units this parallel turn together
+constexpr double kBorrowed = 0.5;       // the chance that a new unit is another parent's
+constexpr Span kNewUnitNorm{0.3, 1.2};  // against an even share of its layer
+
+constexpr Index kWhitenedInputs = 512;    // beyond this, whitening costs more than the search
+constexpr Index kWhiteningRows = 4096;    // enough to estimate the correlations
+constexpr double kWhiteningRidge = 1e-4;  // for inputs that depend on each other
+constexpr Index kStartsInTask = 32;       // tens of microseconds
+
+}  // namespace
+
+// One start, in the inner order.
+class Sampler::Draw {
  public:
-  Sampler(const Space& space, const Matrix& X, const Matrix& anchors)
-      : space_(space), X_(X), anchors_(anchors) {
-    const Weight& weight = *space.weight;
-    layer_norm_ = std::sqrt(weight.best_output((space.depth() - 1) * weight.best_output(0)));
-    Matrix centred = X.rowwise() - X.colwise().mean();
-    spread_ = centred.colwise().norm().transpose() / std::sqrt(X.rows());
-    spread_ = (spread_.array() > 1e-30).select(spread_, 1.0);
-    if (X.cols() > kWhitenedInputs) return;
-    centred *= (spread_ * std::sqrt(X.rows())).cwiseInverse().asDiagonal();
-    Eigen::MatrixXd correlation = centred.transpose() * centred;
-    correlation.diagonal().array() += 1e-4;
-    root_ = correlation.llt().matrixU();
+  Draw(const Sampler& sampler, const Origins& origins, Random random)
+      : from_(sampler), space_(sampler.space_), origins_(origins), random_(random) {}
+
+  Vector fresh() {
+    Vector theta = Vector::Zero(space_.parameters());
+    std::vector<int> originals(space_.inputs());
+    std::iota(originals.begin(), originals.end(), 0);
+    for (int l = 0; l < space_.depth(); ++l) originals = draw_layer(l, originals, theta);
+    return theta;
   }
 
-  void fresh(Random& random, Vector& theta) const {
-    theta.setZero();
-    std::vector<int> original(space_.inputs());
-    std::iota(original.begin(), original.end(), 0);
-    for (int l = 0; l < space_.depth(); ++l) original = draw_layer(l, original, random, theta);
-  }
-
-  void mutate(const Matrix& parents, Random& random, Vector& theta) const {
-    space_.to_inner(parents.row(random.below(parents.rows())).data(), theta.data());
-    if (space_.depth() == 1) return;
-    const double kind = space_.layers[0].out > 1 ? random.uniform() : 1;
-    if (kind < (space_.rectified() ? 0.4 : 0.15)) return replace_unit(parents, random, theta);
-    const double size = random.log_uniform(random.chance(0.1) ? 1e-4 : 0.05, 1);
-    Vector noise(theta.size());
-    fresh(random, noise);
-    if (kind < 0.7) return turn_unit(size, noise, random, theta);
-    theta += size * noise;
-    if (space_.rectified() && random.chance(0.2)) {
-      const Layer& layer = space_.layers[random.below(space_.depth() - 1)];
-      theta.segment(layer.row(random.below(layer.out)), layer.stride()) *= -1;
+  Vector mutation() {
+    Vector theta = parent();
+    if (space_.depth() == 1) return theta;
+    const double kind = space_.layers[0].out > 1 ? random_.uniform() : 1;
+    if (kind < (space_.rectified() ? kReplaceKinked : kReplaceSmooth)) {
+      replace_unit(theta);
+    } else if (kind < 1 - kWholeJitter) {
+      turn_unit(theta);
+    } else {
+      jitter(theta);
     }
+    return theta;
   }
 
  private:
-  // Peaks seldom use a layer's whole width. With a rectifier the spare units are zero. With any
-  // other activation they are copies, since many small units cost less than one large one.
-  // `inputs` gives the original of each input, and the result that of each unit.
-  std::vector<int> draw_layer(int l, const std::vector<int>& inputs, Random& random,
-                              Vector& theta) const {
-    const Layer& layer = space_.layers[l];
-    const bool hidden = l + 1 < space_.depth(), smooth = hidden && !space_.rectified();
-    int distinct = layer.out;
-    if (hidden && random.chance(smooth ? 0.85 : 0.5)) {
-      distinct = smooth && random.chance(0.6) ? 1 : 1 + random.below(layer.out);
-    }
-    Eigen::Map<Matrix> block(&theta[layer.offset], layer.out, layer.stride());
-    std::vector<int> originals(layer.out);
-    for (int unit = 0; unit < layer.out; ++unit) {
-      originals[unit] = unit < distinct || !smooth ? unit : random.below(distinct);
-      draw_unit(l, unit, unit < distinct ? 1 : 0.03, inputs, random, theta);
-      if (originals[unit] != unit) block.row(unit) += block.row(originals[unit]);
-    }
-    block *= (smooth ? random.log_uniform(0.4, 2) : 1) * layer_norm_ / block.norm();
-    return originals;
+  double within(Span span) { return random_.log_uniform(span.low, span.high); }
+  double jitter_size() { return within(random_.chance(kFine) ? kFineJitter : kJitter); }
+
+  static Eigen::VectorBlock<Vector> unit_of(Vector& theta, const Layer& layer, Index unit) {
+    return theta.segment(layer.row(unit), layer.stride());
+  }
+
+  Vector parent() {
+    Vector theta(space_.parameters());
+    const Matrix& parents = origins_.parents;
+    space_.to_inner(parents.row(random_.below(parents.rows())).data(), theta.data());
+    return theta;
+  }
+
+  void jitter(Vector& theta) {
+    const double size = jitter_size();
+    theta += size * fresh();
+    if (!space_.rectified() || !random_.chance(kFlip)) return;
+    const Layer& layer = space_.layers[random_.below(space_.depth() - 1)];
+    unit_of(theta, layer, random_.below(layer.out)) *= -1;
   }
 
   // Jitters one first-layer unit together with its copies.
-  void turn_unit(double size, const Vector& noise, Random& random, Vector& theta) const {
+  void turn_unit(Vector& theta) {
     const Layer& first = space_.layers[0];
-    Eigen::Map<Matrix> block(theta.data(), first.out, first.stride());
-    const RowVector chosen = block.row(random.below(first.out)).normalized();
-    const RowVector push = size * noise.head(first.stride()).normalized();
-    for (auto row : block.rowwise()) {
+    Vector noise(first.stride());
+    draw_unit(0, 0, jitter_size(), {}, noise);
+    const Vector chosen = unit_of(theta, first, random_.below(first.out)).normalized();
+    for (int unit = 0; unit < first.out; ++unit) {
+      auto row = unit_of(theta, first, unit);
       const double along = row.dot(chosen);
-      if (std::abs(along) > 0.95 * row.norm()) row += along * push;
+      if (std::abs(along) > kCopyCosine * row.norm()) row += along * noise;
     }
   }
 
   // Puts a new first-layer unit, or another parent's, in the place of one of theta's.
-  void replace_unit(const Matrix& parents, Random& random, Vector& theta) const {
+  void replace_unit(Vector& theta) {
     const Layer &first = space_.layers[0], &second = space_.layers[1];
-    const int unit = random.below(first.out);
-    auto row = theta.segment(first.row(unit), first.stride());
-    const double norm = layer_norm_ / std::sqrt(first.out) * random.log_uniform(0.3, 1.2);
-    draw_unit(0, unit, norm, {}, random, theta);
-    if (random.chance(0.5)) {
-      Vector donor(theta.size());
-      space_.to_inner(parents.row(random.below(parents.rows())).data(), donor.data());
-      row = 0.01 * row + donor.segment(first.row(random.below(first.out)), first.stride());
+    const int unit = random_.below(first.out);
+    const double norm = from_.layer_norm_ / std::sqrt(first.out) * within(kNewUnitNorm);
+    draw_unit(0, unit, norm, {}, theta);
+    if (random_.chance(kBorrowed)) {
+      Vector donor = parent();
+      unit_of(theta, first, unit) *= kTrace;
+      unit_of(theta, first, unit) += unit_of(donor, first, random_.below(first.out));
     }
-    for (int o = 0; o < second.out; ++o) theta[second.row(o) + unit] = 0.5 * norm * random.bell();
+    for (int o = 0; o < second.out; ++o) theta[second.row(o) + unit] = norm / 2 * random_.bell();
+  }
+
+  // With a rectifier a peak's spare units are zero. With any other activation they are copies,
+  // since many small units cost less than one large one. `inputs` gives the original of each input,
+  // and the result that of each unit.
+  std::vector<int> draw_layer(int l, const std::vector<int>& inputs, Vector& theta) {
+    const Layer& layer = space_.layers[l];
+    const bool hidden = l + 1 < space_.depth(), smooth = hidden && !space_.rectified();
+    int distinct = layer.out;
+    if (hidden && random_.chance(smooth ? kCopiedUnits : kNarrowLayer)) {
+      distinct = smooth && random_.chance(kOneOriginal) ? 1 : 1 + random_.below(layer.out);
+    }
+    std::vector<int> originals(layer.out);
+    for (int unit = 0; unit < layer.out; ++unit) {
+      const int original = originals[unit] =
+          unit < distinct || !smooth ? unit : random_.below(distinct);
+      draw_unit(l, unit, unit < distinct ? 1 : kTrace, inputs, theta);
+      if (original != unit) unit_of(theta, layer, unit) += unit_of(theta, layer, original);
+    }
+    auto block = theta.segment(layer.offset, layer.size());
+    block *= (smooth ? within(kSmoothNorm) : 1) * from_.layer_norm_ / block.norm();
+    return originals;
   }
 
   // A unit of the given norm whose pre-activation vanishes near a random row.
-  void draw_unit(int l, int unit, double norm, const std::vector<int>& inputs, Random& random,
-                 Vector& theta) const {
+  void draw_unit(int l, int unit, double norm, const std::vector<int>& inputs, Vector& theta) {
     const Layer& layer = space_.layers[l];
-    auto row = theta.segment(layer.row(unit), layer.stride());
+    auto row = unit_of(theta, layer, unit);
     auto w = row.head(layer.in);
-    for (double& entry : w) entry = random.bell();
-    if (l == 0) {
-      shape_direction(random, w);
-    } else {  // at a peak, a unit's outgoing weights are in proportion to its incoming ones
-      const Layer& below = space_.layers[l - 1];
-      for (int i = 0; i < layer.in; ++i) {
-        const double size = theta.segment(below.row(i), below.stride()).norm();
-        w[i] = inputs[i] != i ? w[inputs[i]] : size * (w[i] + std::copysign(1.0, w[i]));
-      }
+    for (double& entry : w) entry = random_.bell();
+    if (l == 0) shape_direction(w);
+    // At a peak, a unit's outgoing weights are in proportion to its incoming ones.
+    for (int i = 0; i < layer.in && l > 0; ++i) {
+      const double size = unit_of(theta, space_.layers[l - 1], i).norm();
+      w[i] = inputs[i] != i ? w[inputs[i]] : size * (w[i] + std::copysign(1.0, w[i]));
     }
-    const bool anchored = l == 0 && anchors_.rows() > 0 && random.chance(0.5);
-    const Vector input =
-        anchored ? anchor(random, w) : layer_input(l, theta, random.below(X_.rows()));
-    // Never exactly on it, where g would have no gradient.
-    const double offset =
-        random.chance(0.25) ? random.log_uniform(0.1, 1) : random.log_uniform(1e-3, 0.03);
-    row[layer.in] =
-        -w.dot(input) + std::copysign(offset, random.bell()) * w.norm() * (l == 0 ? 1 : 0.5);
+    const bool anchored = l == 0 && origins_.emphasis.size() > 0 && random_.chance(kAnchored);
+    const Vector input = anchored ? anchor(w) : layer_input(l, theta);
+    const double offset = within(random_.chance(kFar) ? kFarOffset : kNearOffset);
+    const double input_size = l == 0 ? 1 : 0.5;  // a hidden unit's values are about half as large
+    row[layer.in] = -w.dot(input) + std::copysign(offset, random_.bell()) * w.norm() * input_size;
     row *= norm / row.norm();
   }
 
-  void shape_direction(Random& random, Eigen::Ref<Vector> w) const {
-    const double kind = random.uniform();
-    if (kind < 0.35) {
-      const Index kept = random.below(w.size());
-      const double density = random.log_uniform(0.5, w.size()) / w.size();
-      for (Index i = 0; i < w.size(); ++i) w[i] *= i == kept || random.chance(density) ? 1 : 0.01;
-    } else if (kind < 0.7 && root_.size() > 0) {
-      root_.triangularView<Eigen::Upper>().solveInPlace(w);
+  void shape_direction(Eigen::Ref<Vector> w) {
+    const double kind = random_.uniform();
+    if (kind < kSparse) {
+      const Index kept = random_.below(w.size());
+      const double density = random_.log_uniform(0.5, w.size()) / w.size();
+      for (Index i = 0; i < w.size(); ++i)
+        w[i] *= i == kept || random_.chance(density) ? 1 : kTrace / 3;
+    } else if (kind < kSparse + kWhitened && from_.root_.size() > 0) {
+      from_.root_.triangularView<Eigen::Upper>().solveInPlace(w);
     }
-    if (random.chance(0.7)) w = w.cwiseQuotient(spread_);
+    if (random_.chance(kStandardised)) w = w.cwiseQuotient(from_.spread_);
   }
 
-  // Returns an anchor, and turns w until its hyperplane through that one nearly holds a few more.
-  // A rectifier's narrowest peaks are where its kink passes through several such rows.
-  Vector anchor(Random& random, Eigen::Ref<Vector> w) const {
-    const auto draw = [&] { return anchors_.row(random.below(anchors_.rows())).transpose(); };
-    const Vector first = draw(), free = w;
+  Vector emphasised_row() {
+    const Vector& sums = origins_.emphasis;
+    const double mass = random_.uniform() * sums[sums.size() - 1];
+    return from_.X_.row(std::lower_bound(sums.begin(), sums.end(), mass) - sums.begin());
+  }
+
+  // Returns a row that matters, and turns w until its hyperplane through that one nearly holds a
+  // few more. A rectifier's narrowest peaks are where its kink passes through several such rows.
+  Vector anchor(Eigen::Ref<Vector> w) {
+    constexpr double kDependent = 1e-9;  // what is left of an edge that the others already span
+    const Vector first = emphasised_row(), free = w;
     std::vector<Vector> edges;
-    for (Index more = random.below(std::min(w.size(), kMostAnchors)); more > 0; --more) {
-      Vector edge = draw() - first;
+    for (Index more = random_.below(std::min(w.size(), kMostAnchors)); more > 0; --more) {
+      Vector edge = emphasised_row() - first;
       for (const Vector& other : edges) edge -= edge.dot(other) * other;
-      edges.push_back(edge.norm() > 1e-9 * spread_.norm() ? edge.normalized() : Vector(0 * edge));
+      if (edge.norm() <= kDependent * from_.spread_.norm()) continue;
+      edges.push_back(edge.normalized());
       w -= w.dot(edges.back()) * edges.back();
     }
-    w += 0.003 * free;
+    w += kAnchorSlack * free;
     return first;
   }
 
-  Vector layer_input(int l, const Vector& theta, Index row) const {
-    Vector values = X_.row(row);
+  // What layer l sees of a random row.
+  Vector layer_input(int l, const Vector& theta) {
+    Vector values = from_.X_.row(random_.below(from_.X_.rows()));
     for (int k = 0; k < l; ++k) {
       const Layer& layer = space_.layers[k];
       const Eigen::Map<const Matrix> block(&theta[layer.offset], layer.out, layer.stride());
@@ -166,26 +209,37 @@ class Sampler {
     return values;
   }
 
+  const Sampler& from_;
   const Space& space_;
-  const Matrix &X_, &anchors_;
-  double layer_norm_;
-  Vector spread_;         // the inputs' standard deviations
-  Eigen::MatrixXd root_;  // Cholesky factor of their correlations
+  const Origins& origins_;
+  Random random_;
 };
 
-}  // namespace
+Sampler::Sampler(const Space& space, const Matrix& X) : space_(space), X_(X) {
+  constexpr double kConstant = 1e-30;  // a spread whose inverse would overflow single precision
+  const Weight& weight = *space.weight;
+  layer_norm_ = std::sqrt(weight.best_output((space.depth() - 1) * weight.best_output(0)));
+  const Index stride = ceil_div(X.rows(), kWhiteningRows);
+  Matrix rows = X(Eigen::seq(0, X.rows() - 1, stride), Eigen::all);
+  rows.rowwise() -= rows.colwise().mean().eval();
+  rows /= std::sqrt(rows.rows());
+  spread_ = rows.colwise().norm().transpose();
+  spread_ = (spread_.array() > kConstant).select(spread_, 1.0);
+  if (X.cols() > kWhitenedInputs) return;
+  rows *= spread_.cwiseInverse().asDiagonal();
+  Eigen::MatrixXd correlation = rows.transpose() * rows;
+  correlation.diagonal().array() += kWhiteningRidge;
+  root_ = correlation.llt().matrixU();
+}
 
-Matrix sample(const Space& space, const Matrix& X, const Origins& origins, std::uint64_t key,
-              Index first, Index count, Control& control) {
-  const Sampler sampler(space, X, origins.anchors);
-  Matrix thetas(count, space.parameters());
-  control.for_ranges(count, 64, [&](Index begin, Index end) {
-    Vector theta(space.parameters());
+Matrix Sampler::operator()(const Origins& origins, std::uint64_t key, Index first, Index count,
+                           Control& control) const {
+  Matrix thetas(count, space_.parameters());
+  control.for_ranges(count, kStartsInTask, [&](Index begin, Index end) {
     for (Index i = begin; i < end; ++i) {
-      Random random(key, first + i);
+      Draw draw(*this, origins, Random(key, first + i));
       const bool mutated = origins.parents.rows() > 0 && (first + i) / origins.run % 2 == 1;
-      mutated ? sampler.mutate(origins.parents, random, theta) : sampler.fresh(random, theta);
-      space.to_outer(theta.data(), thetas.row(i).data());
+      space_.to_outer((mutated ? draw.mutation() : draw.fresh()).data(), thetas.row(i).data());
     }
   });
   return thetas;

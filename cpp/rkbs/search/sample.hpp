@@ -2,25 +2,40 @@
 #pragma once
 
 #include <cstdint>
+#include <vector>
 
+#include "rkbs/base/parallel.hpp"
+#include "rkbs/base/random.hpp"
 #include "rkbs/network/space.hpp"
-#include "rkbs/parallel.hpp"
 
 namespace rkbs {
 
-// What starts are drawn from.
+// What starts are drawn from, besides the data.
 struct Origins {
-  Matrix anchors;  // rows of X that matter more, each as often as it matters; may be empty
-  Matrix parents;  // thetas; may be empty
-  Index run = 1;   // with parents, runs of this many fresh starts and mutations take turns
+  Vector emphasis;  // running sums of how much each row of X matters; may be empty
+  Matrix parents;   // thetas; may be empty
+  Index run = 1;    // with parents, runs of this many fresh starts and mutations take turns
 };
 
-// Starts number `first` to `first + count` of the sequence that `key` names.
-//
 // In a fresh start each layer has about the norm that it has at a peak, and its hyperplanes pass
-// through rows of X or anchors, in isotropic, sparse or whitened directions. A mutation is a parent
-// that is jittered, or has one unit replaced.
-Matrix sample(const Space& space, const Matrix& X, const Origins& origins, std::uint64_t key,
-              Index first, Index count, Control& control);
+// through rows of X, in isotropic, sparse or whitened directions. A mutation is a parent that is
+// jittered, or has one unit replaced. The space and X must outlive the sampler.
+class Sampler {
+ public:
+  Sampler(const Space& space, const Matrix& X);
+
+  // Starts number `first` to `first + count` of the sequence that `key` names.
+  Matrix operator()(const Origins& origins, std::uint64_t key, Index first, Index count,
+                    Control& control) const;
+
+ private:
+  class Draw;
+
+  const Space& space_;
+  const Matrix& X_;
+  double layer_norm_;
+  Vector spread_;         // the inputs' standard deviations
+  Eigen::MatrixXd root_;  // the Cholesky factor of their correlations, unless there are too many
+};
 
 }  // namespace rkbs

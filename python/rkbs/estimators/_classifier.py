@@ -1,30 +1,34 @@
 """The classifier."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
+from dataclasses import replace
 from typing import Any, Self
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 from scipy.special import softmax
 from sklearn.base import ClassifierMixin
-from sklearn.model_selection import PredefinedSplit
-from sklearn.utils import check_random_state
-from sklearn.utils.class_weight import compute_class_weight
 from sklearn.utils.multiclass import check_classification_targets
 
-from .._checks import Array, row_weights
-from ..losses import Logistic, Softmax
-from ..space import LeakyReLU
-from ._base import RKBSEstimator, Split
-from ._scaling import Table
+from .._base import checks
+from .._base.checks import Array
+from .._model.activations import LeakyReLU
+from .._model.expansion import Expansion
+from .._model.losses import Logistic, Softmax
+from ._base import LARGEST_RAW, RKBSEstimator
+from ._folds import Given
+from ._scaling import Scaling, input_units
+from ._table import Table
+
+_IMPOSSIBLE = -1e4  # a score whose probability is 0 in double precision
 
 
 class RKBSClassifier(ClassifierMixin, RKBSEstimator):
     """A sparse sum of small networks under the logistic loss, or softmax for three classes or more.
 
     `function_` gives the scores of `decision_function`. `class_weight` is "balanced" or a mapping
-    from labels to weights. A class whose rows all have weight 0 is left out of `classes_`. The
-    other parameters and attributes are those of `RKBSRegressor`.
+    from labels to weights. A class whose rows all have weight 0 keeps its place in `classes_`, with
+    the probability 0. The other parameters and attributes are those of `RKBSRegressor`.
     """
 
     def __init__(
@@ -58,24 +62,30 @@ class RKBSClassifier(ClassifierMixin, RKBSEstimator):
         groups: ArrayLike | None = None,
     ) -> Self:
         """Fits labels of any type. Rows that share one of `groups` stay in one fold."""
-        features, labels = self._validated(X, y)
-        check_classification_targets(labels)
-        classes, codes = np.unique(labels, return_inverse=True)
-        weights = row_weights(sample_weight, len(codes))
-        with np.errstate(divide="ignore"):
-            factors = compute_class_weight(
-                self.class_weight, classes=classes, y=labels, sample_weight=weights
-            )
-        weights = weights * np.where(weights > 0, factors[codes], 0)
-        present = np.flatnonzero(np.bincount(codes, weights))
-        if len(present) < 2:
-            raise ValueError("y has only one class with weight. A classifier needs two or more.")
-        self.classes_ = classes[present]
-        binary = len(present) == 2
-        Y = (codes[:, None] == present[int(binary) :]).astype(float)
-        table = self._table(features, Y, weights)
-        scaling = self._scaling(table, (np.zeros(Y.shape[1]), np.ones(Y.shape[1])), binary)
-        self._fit(table, scaling, Logistic() if binary else Softmax(), codes, groups)
+        with self._fitting() as budget:
+            X, y = self._validated(X, y)
+            X = checks.real_array("X", X, LARGEST_RAW)
+            check_classification_targets(y)
+            self.classes_, codes = np.unique(y, return_inverse=True)
+            weights = checks.row_weights(sample_weight, len(X))
+            weights = weights * self._class_weights(np.bincount(codes, weights))[codes]
+            present = np.flatnonzero(np.bincount(codes, weights))
+            if len(present) < 2:
+                raise ValueError(
+                    "y has only one class with weight. A classifier needs two or more."
+                )
+            binary = len(self.classes_) == 2
+            table, places = Table.merged(X, codes[:, None], weights)
+            table = table._replace(Y=(table.Y == present[int(binary) :]).astype(float))
+            outputs = np.zeros(table.Y.shape[1]), np.ones(table.Y.shape[1])
+            scaling = Scaling(*input_units(table.X, table.weights), *outputs, binary)
+            given = Given(X, codes, weights, groups, places, codes)
+            self._fit(given, table, scaling, Logistic() if binary else Softmax(), budget)
+            if len(present) < len(self.classes_):
+                functions = self.function_, *self.fold_functions_
+                self.function_, *self.fold_functions_ = (
+                    self._padded(f, present) for f in functions
+                )
         return self
 
     def decision_function(self, X: ArrayLike) -> Array:
@@ -93,15 +103,34 @@ class RKBSClassifier(ClassifierMixin, RKBSEstimator):
         scores = self._values(X)
         return np.column_stack([np.zeros_like(scores), scores]) if scores.ndim == 1 else scores
 
-    def _splitter(self, count: int, y: Any) -> Any:
-        """Deals each class's rows out in turn. Unlike StratifiedKFold it takes any class sizes."""
-        order = check_random_state(self.random_state).permutation(len(y))
-        order = order[np.argsort(y[order], kind="stable")]
-        return PredefinedSplit(np.argsort(order) % count)
+    def _class_weights(self, totals: Array) -> Array:
+        """scikit-learn's own helper takes the label "1" for the number 1."""
+        given, labels = self.class_weight, self.classes_.tolist()
+        if isinstance(given, str) and given == "balanced":
+            shares = totals * np.count_nonzero(totals) / totals.sum()
+            return np.divide(1, shares, out=np.zeros_like(shares), where=shares > 0)
+        if given is not None and not isinstance(given, Mapping):
+            raise ValueError(f'class_weight must be "balanced" or a mapping, got {given!r}.')
+        given = given or {}
+        # A fold of an outer search may lack a class, so spare keys alone are no mistake.
+        if (spare := given.keys() - labels) and (missing := labels - given.keys()):
+            raise ValueError(
+                f"class_weight has the keys {sorted(spare, key=str)}, which are not labels of y, "
+                f"and none for the classes {sorted(missing)}. Use the labels themselves."
+            )
+        factors = checks.real_array("class_weight", [given.get(label, 1.0) for label in labels])
+        if factors.min() < 0:
+            raise ValueError(f"class_weight must not be negative, got {given!r}.")
+        return factors
 
-    def _usable(self, table: Table, split: Split) -> Split:
-        """A class that a fold would never see stays in its training rows."""
-        rows, held_out = map(np.asarray, split)
-        codes = table.Y.argmax(axis=1) if table.Y.shape[1] > 1 else table.Y[:, 0]
-        unseen = ~np.isin(codes, codes[rows][table.weights[rows] > 0])
-        return np.concatenate([rows, np.flatnonzero(unseen)]), held_out[~unseen[held_out]]
+    def _padded(self, f: Expansion, present: NDArray[np.intp]) -> Expansion:
+        """With an output for every class."""
+        places = np.eye(len(self.classes_))[:, present]
+        *hidden, (V, bias) = f.space.unpack(f.thetas)
+        space = replace(f.space, outputs=len(places))
+        return f._with(
+            space=space,
+            thetas=space.pack([*hidden, (places @ V, bias @ places.T)]),
+            intercept=np.where(places.any(axis=1), places @ f.intercept, _IMPOSSIBLE),
+            output_scale=1.0,
+        )

@@ -6,11 +6,14 @@ from typing import Any, Self
 from numpy.typing import ArrayLike
 from sklearn.base import MultiOutputMixin, RegressorMixin
 
-from .._checks import Array
-from ..losses import Logistic, Loss, Quantile, Softmax, Squared, resolve
-from ..space import LeakyReLU
-from ._base import RKBSEstimator
-from ._scaling import location_and_spread
+from .._base import checks
+from .._base.checks import Array
+from .._model.activations import LeakyReLU
+from .._model.losses import Loss, Quantile, Squared, resolve
+from ._base import LARGEST_RAW, RKBSEstimator
+from ._folds import Given
+from ._scaling import Scaling, input_units, target_units
+from ._table import Table
 
 
 class RKBSRegressor(MultiOutputMixin, RegressorMixin, RKBSEstimator):
@@ -25,11 +28,12 @@ class RKBSRegressor(MultiOutputMixin, RegressorMixin, RKBSEstimator):
         activation: "auto" tries tanh and silu, or means tanh if `scale` is given.
         loss: As for `rkbs.regularize`, on the scaled targets.
         quantile: The level of the loss "quantile".
-        cv: A number of folds, a scikit-learn splitter, or (train, test) pairs.
+        cv: A number of folds, a scikit-learn splitter, or (train, test) pairs. Copies of a row
+            stay in one fold.
         refit: Whether to solve the chosen problem to `tol`, rather than average the fold models.
         max_atoms: A cap on the size. A function that had to be cut down has no gap.
         tol: The gap to reach in a solve.
-        time_limit: In seconds, for the whole fit.
+        time_limit: In seconds, for the whole fit. If they are few, it uses a sample of the rows.
         n_jobs: Folds to run at once, through joblib.
         threads: For each job. By default the jobs share what the process may use.
         random_state: For the folds and the searches.
@@ -74,15 +78,26 @@ class RKBSRegressor(MultiOutputMixin, RegressorMixin, RKBSEstimator):
         groups: ArrayLike | None = None,
     ) -> Self:
         """Fits y of shape (m,) or (m, t). Rows that share one of `groups` stay in one fold."""
-        features, targets = self._validated(X, y, multi_output=True, y_numeric=True)
-        loss = Quantile(self.quantile) if self.loss == "quantile" else resolve(self.loss)
-        if isinstance(loss, Logistic | Softmax):
-            raise ValueError(f"loss {loss.name!r} is for labels. Use RKBSClassifier.")
-        table = self._table(features, targets.reshape(len(targets), -1), sample_weight)
-        _, Y, weights = table.take(slice(None))
-        outputs = location_and_spread(Y, weights, robust=loss != Squared())
-        self._fit(table, self._scaling(table, outputs, targets.ndim == 1), loss, targets, groups)
+        with self._fitting() as budget:
+            loss = self._loss()
+            X, y = self._validated(X, y, multi_output=True, y_numeric=True)
+            X, y = checks.real_array("X", X, LARGEST_RAW), checks.real_array("y", y, LARGEST_RAW)
+            weights = checks.row_weights(sample_weight, len(X))
+            table, places = Table.merged(X, y.reshape(len(y), -1), weights)
+            outputs = target_units(table.Y, table.weights, robust=loss != Squared())
+            scaling = Scaling(*input_units(table.X, table.weights), *outputs, y.ndim == 1)
+            self._fit(Given(X, y, weights, groups, places), table, scaling, loss, budget)
         return self
 
     def predict(self, X: ArrayLike) -> Array:
         return self._values(X)
+
+    def _loss(self) -> Loss:
+        if self.loss == "quantile":
+            return Quantile(self.quantile)
+        loss = resolve(self.loss)
+        if self.quantile not in (Quantile.level, getattr(loss, "level", None)):
+            raise ValueError(f'quantile would be ignored by {loss}. Pass loss="quantile" with it.')
+        if loss.labels:
+            raise ValueError(f"loss {loss.name!r} is for labels. Use RKBSClassifier.")
+        return loss

@@ -1,53 +1,83 @@
-"""Tables of weighted rows, and the change of units between them and the solver."""
+"""The change of units between a table and the solver."""
 
 from dataclasses import dataclass, replace
-from typing import NamedTuple, Self
+from typing import Self
 
 import numpy as np
 from numpy.typing import NDArray
 
-from .._checks import Array
-from ..expansion import Expansion
-
-_DECILES_APART = 2.563  # standard deviations of a normal distribution
-
-
-class Table(NamedTuple):
-    X: Array
-    Y: Array
-    weights: Array
-
-    def take(self, rows: NDArray[np.intp] | slice) -> "Table":
-        """Those rows, sorted, with repeats merged and weightless ones dropped.
-
-        So a fit depends neither on the order of rows nor on how a weight is expressed.
-        """
-        weights = self.weights[rows]
-        joint = np.hstack([self.X[rows], self.Y[rows]])[weights > 0]
-        joint, group = np.unique(joint, axis=0, return_inverse=True)
-        X, Y = map(np.ascontiguousarray, np.split(joint, [self.X.shape[1]], axis=1))
-        return Table(X, Y, np.bincount(group.ravel(), weights[weights > 0]).astype(float))
+from .._base.checks import Array
+from .._model.expansion import Expansion
+from ._table import Table
 
 
-def location_and_spread(values: Array, weights: Array, robust: bool) -> tuple[Array, Array]:
-    """Each column's mean and standard deviation, which is 0 if it is constant up to rounding.
+@dataclass(frozen=True)
+class _Settings:
+    deciles_apart: float = 2.563  # standard deviations of a normal distribution
+    heavy_tail: float = 1.5  # a standard deviation this many times the deciles' is a tail's
+    least_bulk: float = 0.01  # of an input's standard deviation: its tail stays within reach
+    least_flag: float = 0.25  # of the range of an input that is nearly always one value
+    deviations: float = 5  # median ones: further deciles of a target are themselves outliers
+    quantile_values: int = 500_000  # sorted for the quantiles, which takes a twentieth of a second
+    quantile_rows: int = 500  # but at least this many rows
+    rounding: float = 4 * float(np.finfo(float).eps)  # of a column that is meant to be constant
 
-    With `robust`, a heavy tail does not squeeze the bulk of a column into a point, and a column
-    that is nearly always one value does not have its exceptions blown up.
+
+_SETTINGS = _Settings()
+
+
+def input_units(X: Array, weights: Array) -> tuple[Array, Array]:
+    """Each column's centre and spread, which is 0 if it is constant up to rounding.
+
+    A heavy tail does not squeeze the bulk of a column into a point, and a column that is nearly
+    always one value does not have its exceptions blown up.
     """
-    levels = (0.1, 0.5, 0.9)
-    low, median, high = np.quantile(values, levels, 0, weights=weights, method="inverted_cdf")
+    median, bulk = _median_and_bulk(X, weights)
+    mean, spread, extent = _moments(X, weights, median)
+    rare = np.maximum(spread, _SETTINGS.least_flag * extent)
+    spread = np.where(bulk > 0, np.clip(bulk, _SETTINGS.least_bulk * spread, spread), rare)
+    return median + np.clip(mean, -spread, spread), spread
+
+
+def target_units(Y: Array, weights: Array, robust: bool) -> tuple[Array, Array]:
+    """The same for targets. With `robust`, neither depends on how far out an outlier lies."""
+    median, bulk = _median_and_bulk(Y, weights)
+    mean, spread, _ = _moments(Y, weights, median)
+    for k in np.flatnonzero(spread) if robust else ():
+        deviations = np.abs(Y[:, k] - median[k])
+        typical = _quantiles(deviations[deviations > 0, None], weights[deviations > 0], 0.5)[0]
+        spread[k] = min(spread[k], bulk[k] or np.inf, _SETTINGS.deviations * typical)
+    return median + np.clip(mean, -spread, spread), spread
+
+
+def _quantiles(values: Array, weights: Array, levels: float | tuple[float, ...]) -> Array:
+    stride = -(
+        -len(values) // max(_SETTINGS.quantile_rows, _SETTINGS.quantile_values // values.shape[1])
+    )
+    return np.quantile(
+        values[::stride], levels, 0, weights=weights[::stride], method="inverted_cdf"
+    )
+
+
+def _median_and_bulk(values: Array, weights: Array) -> tuple[Array, Array]:
+    """The latter is the largest standard deviation that the deciles make plausible."""
+    low, median, high = _quantiles(values, weights, (0.1, 0.5, 0.9))
+    return median, _SETTINGS.heavy_tail * (high - low) / _SETTINGS.deciles_apart
+
+
+def _moments(values: Array, weights: Array, median: Array) -> tuple[Array, Array, Array]:
+    """The mean, from the median, the standard deviation and the range. All are 0 for a constant."""
     extent = np.ptp(values, axis=0)
-    varies = extent > 4 * np.finfo(float).eps * np.abs(median)
-    unit = np.where(varies, extent, 1.0)  # so that no square overflows or underflows
-    centred = (values - median) / unit
-    mean = np.average(centred, axis=0, weights=weights)
-    spread = np.sqrt(np.average((centred - mean) ** 2, axis=0, weights=weights))
-    if robust:
-        bulk = 1.5 * (high - low) / unit / _DECILES_APART
-        spread = np.where(bulk > 0, np.clip(bulk, spread / 100, spread), np.maximum(spread, 0.25))
-        mean = np.clip(mean, -spread, spread)
-    return median + mean * unit * varies, spread * unit * varies
+    extent *= extent > _SETTINGS.rounding * np.abs(median)
+    centred, shares = values - median, weights / weights.sum()
+    centred /= _or_one(extent)  # so that no square overflows or underflows
+    mean = np.einsum("j,ji", shares, centred)
+    centred -= mean
+    return (
+        mean * extent,
+        np.sqrt(np.einsum("j,ji,ji->i", shares, centred, centred)) * extent,
+        extent,
+    )
 
 
 @dataclass(frozen=True)

@@ -1,51 +1,65 @@
 """Cross-validation along warm paths, to choose the space and the penalty."""
 
 import math
-from dataclasses import dataclass, field
+from dataclasses import dataclass, replace
 from typing import Any, NamedTuple
 
 import numpy as np
 from joblib import Parallel, delayed
 
-from .._checks import Array
-from .._problem import Atoms, Problem
-from .._resources import Resources
-from ..expansion import Expansion
-from ..losses import Loss
-from ..space import Space
-from ._scaling import Scaling, Table
-from ._sketch import COMPARING, FINISHING, Budget, highest_peak, sketch
+from .._base.budget import Budget
+from .._base.checks import Array
+from .._model.expansion import Expansion
+from .._model.losses import Loss
+from .._model.space import Space
+from .._solver.problem import Problem
+from ._folds import Fold
+from ._paths import Trial, finished, first_lam, trial
+from ._scaling import Scaling
+from ._table import Part, Table
 
-_MOST_STEPS = 32  # halvings of lam: enough for noise-free data
-_GAIN = 0.98  # a held-out loss must fall below this share of the best to count as progress
+
+@dataclass(frozen=True)
+class _Settings:
+    fall: float = 0.5  # of lam at each step, which one round can follow
+    most_steps: int = 32  # enough for noise-free data
+    gain: float = 0.98  # a held-out loss must fall below this share of the best to be progress
+    # Without progress for this many steps, a path ends if the training loss has fallen to the
+    # first share meanwhile, or the held-out loss has risen to the second.
+    patience: int = 2
+    overfitted: tuple[float, float] = (0.85, 1.1)
+    reweightings: int = 3  # each finds more of the useless inputs
+    relevant: float = 0.7  # if no input has less relevance, weighting would change little
+    clear_gain: float = 0.8  # of the held-out loss, which makes another weighting worth trying
+    least_relevance: float = 0.01  # an input can come back from there
+    slope_rows: int = 1000  # enough to rank the inputs
 
 
-class Fold(NamedTuple):
-    train: Table
-    test: Table
+_SETTINGS = _Settings()
 
 
 class Step(NamedTuple):
     """The folds at one lam."""
 
     lam: float
-    atoms: tuple[Atoms, ...]
-    held_out: tuple[float, ...]  # mean losses
-    trained: float
+    trials: tuple[Trial, ...]
 
     @property
     def loss(self) -> float:
-        return float(np.mean(self.held_out))
+        return float(np.mean([each.held_out for each in self.trials]))
+
+    @property
+    def trained(self) -> float:
+        return sum(each.trained for each in self.trials)
 
 
-@dataclass
-class Candidate:
+class Candidate(NamedTuple):
     """A space and a scaling of the inputs, with its path so far."""
 
     space: Space
     scaling: Scaling
     weighted: bool = False
-    steps: list[Step] = field(default_factory=list)
+    steps: tuple[Step, ...] = ()
 
     @property
     def overfits(self) -> bool:
@@ -55,108 +69,89 @@ class Candidate:
         """
         mark = 0
         for index, step in enumerate(self.steps):
-            mark = index if step.loss < _GAIN * self.steps[mark].loss else mark
-        since, best, last = len(self.steps) - 1 - mark, self.steps[mark], self.steps[-1]
-        return since >= 2 and (last.trained < 0.85 * best.trained or last.loss > 1.1 * best.loss)
+            mark = index if step.loss < _SETTINGS.gain * self.steps[mark].loss else mark
+        best, last, (fallen, risen) = self.steps[mark], self.steps[-1], _SETTINGS.overfitted
+        parted = last.trained < fallen * best.trained or last.loss > risen * best.loss
+        return len(self.steps) - 1 - mark >= _SETTINGS.patience and parted
 
 
+@dataclass(frozen=True)
 class Selection:
-    def __init__(
-        self,
-        table: Table,
-        folds: list[Fold],
-        loss: Loss,
-        lam: float | None,
-        seed: int,
-        threads: int | None,
-        parallel: Parallel,
-    ) -> None:
-        self.table, self.folds, self.loss, self.lam = table, folds, loss, lam
-        self.seed, self.threads, self.parallel = seed, threads, parallel
-        self.candidates: list[Candidate] = []
+    table: Table
+    whole: Part  # the rows that the chosen models finally learn from
+    folds: list[Fold]
+    loss: Loss
+    lam: float | None
+    seed: int
+    parallel: Parallel
+    candidates: tuple[Candidate, ...] = ()
 
-    def problem(self, candidate: Candidate, table: Table, lam: float) -> Problem:
-        X, Y, weights = candidate.scaling.apply(table)
-        space, rows = candidate.space, np.arange(len(X))
-        return Problem(space, space._narrow, X, Y, weights, self.loss, lam, True, X, rows, False)
-
-    def explore(self, candidates: list[Candidate], resources: Resources) -> None:
+    def explored(self, candidates: list[Candidate], budget: Budget) -> "Selection":
         """Walks down each candidate's path, all folds in step, until it overfits."""
-        self.candidates += candidates
-        walks = [(candidate, self._lams(candidate, resources)) for candidate in candidates]
-        for number in range(_MOST_STEPS):
-            budget = Budget(self.threads, resources.seconds)
-            results = self.parallel(
-                delayed(_validate)(
-                    self.problem(candidate, fold.train, lams[number] * self._share(fold)),
-                    self.problem(candidate, fold.test, 0.0),
-                    candidate.steps[-1].atoms[index] if number else None,
-                    (self.seed, number, index),
-                    budget,
-                )
-                for candidate, lams in walks
-                for index, fold in enumerate(self.folds)
+        candidates = list(candidates)
+        walks = {index: self._lams(each, budget) for index, each in enumerate(candidates)}
+        while walks:
+            trials = self.parallel(
+                delayed(trial)(*self._arguments(candidates[index], lams[0], number), budget)
+                for index, lams in walks.items()
+                for number in range(len(self.folds))
             )
-            for position, (candidate, lams) in enumerate(walks):
-                count = len(self.folds)
-                atoms, held_out, trained = zip(*results[position * count :][:count], strict=True)
-                candidate.steps.append(Step(lams[number], atoms, held_out, sum(trained)))
-            walks = [
-                (candidate, lams)
-                for candidate, lams in walks
-                if number + 1 < len(lams) and (self.lam or not candidate.overfits)
-            ]
-            if not walks or resources.expired:
-                return
+            for index, lams in list(walks.items()):
+                step, trials = (
+                    Step(lams.pop(0), tuple(trials[: len(self.folds)])),
+                    trials[len(self.folds) :],
+                )
+                candidate = candidates[index]._replace(steps=(*candidates[index].steps, step))
+                candidates[index] = candidate
+                if not lams or budget.expired or (candidate.overfits and not self.lam):
+                    del walks[index]
+        return replace(self, candidates=(*self.candidates, *candidates))
 
-    def reweight(self, resources: Resources) -> None:
+    def reweighted(self, budget: Budget) -> "Selection":
         """The norm treats all inputs alike. Tries again with those that matter little shrunk.
 
         It goes on while that brings a clear gain, as it does when many inputs are useless.
         """
-        for _ in range(3):
-            (candidate, step), relevance = self.best, self._relevance()
-            if resources.expired or relevance.min() > 0.7:
-                return
-            scaling = candidate.scaling.weighted(relevance)
-            self.explore([Candidate(candidate.space, scaling, weighted=True)], resources)
-            if self.best[1].loss >= 0.8 * step.loss:
-                return
+        selection = self
+        for _ in range(_SETTINGS.reweightings):
+            candidate, step = selection.best
+            if (
+                budget.expired
+                or (relevance := selection._relevance(budget)).min() > _SETTINGS.relevant
+            ):
+                break
+            weighted = Candidate(candidate.space, candidate.scaling.weighted(relevance), True)
+            selection = selection.explored([weighted], budget)
+            if selection.best[1].loss >= _SETTINGS.clear_gain * step.loss:
+                break
+        return selection
 
     @property
     def best(self) -> tuple[Candidate, Step]:
-        return min(self._eligible, key=lambda entry: entry[1].loss)
+        """A given lam is the end of each path: the steps above it only warm it up."""
+        first = -1 if self.lam else 0
+        entries = [(each, step) for each in self.candidates for step in each.steps[first:]]
+        return min(entries, key=lambda entry: entry[1].loss)
 
-    def functions(self, candidate: Candidate, atoms: tuple[Atoms, ...]) -> list[Expansion]:
-        """Of the scaled data."""
-        return [self.problem(candidate, self.table, 0.0).function(each) for each in atoms]
-
-    def _relevance(self) -> Array:
-        """How much the best models so far vary with each input, capped at the mean of that."""
+    def fold_functions(self) -> list[Expansion]:
+        """The best ones, of the scaled data."""
         candidate, step = self.best
-        X = candidate.scaling.apply(self.table).X
-        stride = math.ceil(len(X) / 1000)
-        slopes = np.mean(
-            [f.jacobian(X[::stride], self.threads) for f in self.functions(candidate, step.atoms)],
-            axis=0,
-        )
-        sizes = np.sqrt(np.average(np.square(slopes).sum(axis=1), 0, self.table.weights[::stride]))
-        return np.clip(sizes / sizes.mean(), 0.01, 1.0) if sizes.any() else np.ones_like(sizes)
+        space, folds = candidate.space, (each.atoms for each in step.trials)
+        return [Expansion(space, space._widened(thetas), *rest) for thetas, *rest in folds]
 
-    def average(self, resources: Resources) -> Expansion:
+    def average(self, budget: Budget) -> Expansion:
         """The mean of the best fold models, after each has gone on to learn from all rows."""
         candidate, step = self.best
-        problem = self.problem(candidate, self.table, step.lam)
-        budget = Budget(self.threads, resources.seconds)
-        finished = self.parallel(
-            delayed(sketch)(problem, atoms, FINISHING, (self.seed, _MOST_STEPS, index), budget)
-            for index, atoms in enumerate(step.atoms)
+        problem = self._problem(candidate, self.whole, step.lam)
+        atoms = self.parallel(
+            delayed(finished)(problem, each.atoms, (self.seed, _SETTINGS.most_steps, index), budget)
+            for index, each in enumerate(step.trials)
         )
-        first, *rest = self.functions(candidate, finished)
-        return sum(rest, first) / len(finished)
+        first, *rest = map(problem.function, atoms)
+        return sum(rest, first) / len(atoms)
 
     def results(self) -> tuple[dict[str, Any], int]:
-        """One entry for each candidate and lam, and the index of the best."""
+        """Columns with an entry for each candidate and lam, and the index of the best."""
         rows = [
             {
                 "candidate": number,
@@ -165,8 +160,8 @@ class Selection:
                 "weighted_inputs": candidate.weighted,
                 "lam": step.lam,
                 "mean_loss": step.loss,
-                "fold_losses": step.held_out,
-                "mean_atoms": np.mean([len(atoms.thetas) for atoms in step.atoms]),
+                **{f"split{k}_loss": each.held_out for k, each in enumerate(step.trials)},
+                "mean_atoms": np.mean([len(each.atoms.thetas) for each in step.trials]),
             }
             for number, candidate in enumerate(self.candidates)
             for step in candidate.steps
@@ -175,31 +170,33 @@ class Selection:
         columns = {name: np.array([row[name] for row in rows]) for name in rows[0]}
         return columns, steps.index(id(self.best[1]))
 
-    @property
-    def _eligible(self) -> list[tuple[Candidate, Step]]:
-        """A given lam is the end of each path: the steps above it only warm it up."""
-        first = -1 if self.lam else 0
-        return [(each, step) for each in self.candidates for step in each.steps[first:]]
+    def _problem(self, candidate: Candidate, part: Part, lam: float) -> Problem:
+        X, Y, weights = candidate.scaling.apply(part.within(self.table))
+        space, rows, lam = candidate.space, np.arange(len(X)), lam * self._share(part)
+        return Problem(space, space._narrow, X, Y, weights, self.loss, lam, True, X, rows, False)
 
-    def _share(self, fold: Fold) -> float:
+    def _arguments(self, candidate: Candidate, lam: float, number: int) -> tuple[Any, ...]:
+        problems = (self._problem(candidate, part, lam) for part in self.folds[number])
+        start = candidate.steps[-1].trials[number].atoms if candidate.steps else None
+        return *problems, start, (self.seed, len(candidate.steps), number)
+
+    def _share(self, part: Part) -> float:
         """Noise in the gradient of a sum grows as the root of its length, and lam must match it."""
-        return math.sqrt(fold.train.weights.sum() / self.table.weights.sum())
+        return math.sqrt(part.weights.sum() / self.table.weights.sum())
 
-    def _lams(self, candidate: Candidate, resources: Resources) -> list[float]:
-        budget = Budget(self.threads, resources.seconds)
-        top = highest_peak(self.problem(candidate, self.table, 1.0), self.seed, budget)
-        lams = [(top or 1.0) * 0.5**n for n in range(1, _MOST_STEPS + 1 if top else 2)]
+    def _lams(self, candidate: Candidate, budget: Budget) -> list[float]:
+        part = self.folds[0].train
+        top = first_lam(self._problem(candidate, part, 1.0), self.seed, budget) / self._share(part)
+        count = _SETTINGS.most_steps if top else 1
+        lams = [(top or 1.0) * _SETTINGS.fall ** (n + 1) for n in range(count)]
         return [*(lam for lam in lams[:-1] if lam > self.lam), self.lam] if self.lam else lams
 
-
-def _validate(
-    train: Problem, test: Problem, start: Atoms | None, stream: tuple[int, ...], budget: Budget
-) -> tuple[Atoms, float, float]:
-    """One step of one fold, with its mean losses on the held-out and the training rows."""
-    atoms = sketch(train, start or train.atoms(None), COMPARING, stream, budget)
-    resources = budget.resources()
-    held_out, trained = (
-        part.core_loss().value(part.predict(atoms, resources)) / part.weights.sum()
-        for part in (test, train)
-    )
-    return atoms, held_out, trained
+    def _relevance(self, budget: Budget) -> Array:
+        """How much the best models so far vary with each input, capped at the mean of that."""
+        rows = self.whole.rows[:: math.ceil(len(self.whole.rows) / _SETTINGS.slope_rows)]
+        X, _, weights = self.best[0].scaling.apply(self.table.take(rows))
+        slopes = np.mean([f.jacobian(X, budget.threads) for f in self.fold_functions()], axis=0)
+        sizes = np.sqrt(np.average(np.square(slopes).sum(axis=1), 0, weights))
+        if not sizes.any():
+            return np.ones_like(sizes)
+        return np.clip(sizes / sizes.mean(), _SETTINGS.least_relevance, 1.0)

@@ -1,0 +1,81 @@
+#include "rkbs/base/parallel.hpp"
+
+#include <pthread.h>
+
+#include <exception>
+#include <stdexcept>
+
+#include "rkbs/base/team.hpp"
+
+namespace rkbs {
+namespace {
+
+constexpr double kPollSeconds = 0.05;  // rare enough that taking Python's lock costs nothing
+
+std::atomic<int> sharers = 0;
+[[maybe_unused]] const int kForkHandler = pthread_atfork(nullptr, nullptr, [] { sharers = 0; });
+
+// Counts a loop among those that share the threads, for as long as it runs.
+struct Sharer {
+  explicit Sharer(bool counted) : counted(counted), rivals(counted ? ++sharers : 1) {}
+  ~Sharer() { sharers -= counted; }
+
+  const bool counted;
+  const int rivals;  // itself included
+};
+
+}  // namespace
+
+Control::Control(int threads, double seconds, std::function<bool()> interrupt, bool shared)
+    : threads_(threads), shared_(shared), seconds_(seconds), interrupt_(std::move(interrupt)) {}
+
+double Control::elapsed() const {
+  return std::chrono::duration<double>(std::chrono::steady_clock::now() - started_).count();
+}
+
+bool Control::expired() {
+  const double now = elapsed();
+  if (interrupt_ && std::this_thread::get_id() == caller_ && now > last_poll_ + kPollSeconds) {
+    if (!failed_ && interrupt_()) stopped_ = true;
+    last_poll_ = elapsed();
+  }
+  return failed_ || stopped_ || now >= seconds_;
+}
+
+void Control::checkpoint() {
+  expired();
+  if (failed_) throw std::runtime_error("abandoned");  // `share` reports the first error instead
+}
+
+void Control::share(Index count, Index most_workers, const std::function<void(Tickets&)>& worker) {
+  const Sharer sharer(shared_);
+  const int helpers = static_cast<int>(std::min<Index>(threads_ / sharer.rivals, most_workers)) - 1;
+  Tickets tickets(count);
+  if (helpers <= 0) return worker(tickets);
+  std::exception_ptr error;
+  const auto guarded = [&](auto action) {
+    try {
+      action();
+    } catch (...) {
+      tickets.withdraw();
+      if (!failed_.exchange(true)) error = std::current_exception();
+    }
+  };
+  const std::function<void()> work = [&] {
+    if (tickets.left()) guarded([&] { worker(tickets); });
+  };
+  // The caller alone can notice an interrupt, so it keeps watch until the others are done.
+  run_with_helpers(helpers, work, work, [&] { guarded([this] { expired(); }); });
+  if (error) std::rethrow_exception(error);
+}
+
+void Control::for_each(Index count, const std::function<void(Index)>& task) {
+  share(count, count, [&](Tickets& tickets) {
+    for (Index i = tickets.take(); i >= 0; i = tickets.take()) {
+      task(i);
+      expired();
+    }
+  });
+}
+
+}  // namespace rkbs

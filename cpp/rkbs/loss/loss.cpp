@@ -1,0 +1,86 @@
+#include "rkbs/loss/loss.hpp"
+
+#include <limits>
+#include <map>
+#include <stdexcept>
+
+#include "rkbs/base/random.hpp"
+#include "rkbs/loss/label_losses.hpp"
+#include "rkbs/loss/residual_losses.hpp"
+
+namespace rkbs {
+namespace {
+
+class FunctionLoss final : public Loss {
+ public:
+  explicit FunctionLoss(std::function<double(const Matrix&, Matrix&)> function)
+      : function_(std::move(function)) {}
+
+  double surrogate(const Matrix& Z, Matrix& C) const override { return function_(Z, C); }
+
+  // The diagonal, from differences along random signs: exact for a sum over entries.
+  Hessian hessian(const Matrix& Z, double damping) const override {
+    constexpr int kProbes = 4;  // their mean also covers a loss that couples the entries
+    constexpr double kStep = 1e-4, kLeastStep = 1e-10;  // clear of both curvature and rounding
+    constexpr double kLeastCurvature = 0.1;  // of that which would reach zero at that distance
+    Matrix C, moved, diagonal = Matrix::Zero(Z.rows(), Z.cols());
+    const double value = function_(Z, C), pull = C.cwiseAbs().sum();
+    // The distance at which the tangent reaches zero sets the scale of the predictions.
+    const double distance = value > 0 && pull > 0 ? value / pull : 1;
+    const double step = kStep * distance + kLeastStep * Z.cwiseAbs().maxCoeff();
+    Random random(0, 0);
+    for (int probe = 0; probe < kProbes; ++probe) {
+      const Matrix signs =
+          Matrix::NullaryExpr(Z.rows(), Z.cols(), [&] { return random.chance(0.5) ? 1.0 : -1.0; });
+      function_(Z + step * signs, moved);
+      diagonal += (C - moved).cwiseAbs() / (kProbes * step);
+    }
+    return {diagonal.cwiseMax(kLeastCurvature * damping * pull / (distance * Z.size()))};
+  }
+
+  double dual_value(const Matrix&) const override {
+    throw std::logic_error("a loss given as a function has no known conjugate");
+  }
+
+ private:
+  std::function<double(const Matrix&, Matrix&)> function_;
+};
+
+}  // namespace
+
+// In each column the heavier sign shrinks, which stays inside any box or ball about zero.
+Matrix Loss::balanced(const Matrix& C) const {
+  Matrix result(C.rows(), C.cols());
+  for (Index k = 0; k < C.cols(); ++k) {
+    const Vector up = C.col(k).cwiseMax(0), down = (-C.col(k)).cwiseMax(0);
+    const double ups = up.sum(), downs = down.sum();
+    result.col(k) = (ups > downs ? downs / ups : 1) * up - (downs > ups ? ups / downs : 1) * down;
+  }
+  return result;
+}
+
+std::unique_ptr<Loss> loss_named(const std::string& name, Matrix Y, Vector weights,
+                                 double parameter, const Softening& softening) {
+  constexpr double kAny = std::numeric_limits<double>::infinity();
+  const auto box = [&](double stiffness, double low, double high) {
+    return std::make_unique<BoxLoss>(Y, weights, stiffness, low, high, softening);
+  };
+  const std::map<std::string, std::function<std::unique_ptr<Loss>()>> table = {
+      {"equality", [&] { return box(0, -kAny, kAny); }},
+      {"squared", [&] { return box(1, -kAny, kAny); }},
+      {"huber", [&] { return box(1, -parameter, parameter); }},
+      {"absolute", [&] { return box(0, -1, 1); }},
+      {"quantile", [&] { return box(0, parameter - 1, parameter); }},
+      {"euclidean", [&] { return std::make_unique<EuclideanLoss>(Y, weights, softening); }},
+      {"maximum", [&] { return std::make_unique<MaximumLoss>(Y, softening); }},
+      {"logistic", [&] { return std::make_unique<LogisticLoss>(Y, weights); }},
+      {"softmax", [&] { return std::make_unique<SoftmaxLoss>(Y, weights); }},
+  };
+  return table.at(name)();
+}
+
+std::unique_ptr<Loss> loss_from(std::function<double(const Matrix&, Matrix&)> function) {
+  return std::make_unique<FunctionLoss>(std::move(function));
+}
+
+}  // namespace rkbs

@@ -1,0 +1,63 @@
+// Convex losses L(Z) of the whole prediction matrix.
+#pragma once
+
+#include <functional>
+#include <limits>
+#include <memory>
+#include <string>
+
+#include "rkbs/base/types.hpp"
+
+namespace rkbs {
+
+// The Hessian diag(diagonal) - u u^T, with one such rank-one term for each row or one in all.
+struct Hessian {
+  Matrix diagonal;
+  Matrix u = {};  // empty if the Hessian is diagonal
+  bool by_row = true;
+};
+
+class Loss {
+ public:
+  virtual ~Loss() = default;
+
+  // The differentiable function that local methods minimise. Sets C to minus its gradient. It is
+  // L itself unless the loss was made with a softness.
+  virtual double surrogate(const Matrix& Z, Matrix& C) const = 0;
+
+  // Of the surrogate. Where that is flat, `damping` times a safe curvature stands in.
+  virtual Hessian hessian(const Matrix& Z, double damping) const = 0;
+
+  virtual double value(const Matrix& Z) const {
+    Matrix C;
+    return surrogate(Z, C);
+  }
+
+  // -L*(-C). It is finite in the convex hull of zero and of what `surrogate` returns, and minus
+  // infinity where C is out of the conjugate's domain by more than rounding.
+  virtual double dual_value(const Matrix& C) const = 0;
+
+  // A dual near C, and still in that domain, whose columns sum to zero as an intercept demands.
+  virtual Matrix balanced(const Matrix& C) const;
+
+ protected:
+  static constexpr double kDomainRounding = 1e-12;  // for a dual whose entries are about 1
+  static constexpr double kOutside = -std::numeric_limits<double>::infinity();
+};
+
+// Makes the surrogate of a loss of the residual its augmented Lagrangian: the loss whose dual value
+// is less by softness / 2 times the squared distance from C to `centre`.
+struct Softening {
+  Matrix centre;
+  double softness = 0;
+};
+
+// A built-in loss, with positive row weights. `parameter` is Huber's threshold or the quantile.
+// "equality" is the constraint Z = Y, whose value counts as 0.
+std::unique_ptr<Loss> loss_named(const std::string& name, Matrix Y, Vector weights,
+                                 double parameter, const Softening& softening);
+
+// A smooth loss with no dual_value, known by a function with the meaning of Loss::surrogate.
+std::unique_ptr<Loss> loss_from(std::function<double(const Matrix&, Matrix&)> function);
+
+}  // namespace rkbs

@@ -1,0 +1,91 @@
+#include "rkbs/network/dual.hpp"
+
+#include <utility>
+
+namespace rkbs {
+namespace {
+
+constexpr Index kPairingTask = 1 << 20;    // multiply-adds, which repay setting up a pass
+constexpr Index kTilesBetweenChecks = 16;  // for Ctrl-C: milliseconds, even with the largest atom
+
+// <C, N> is linear in the output layer, so its gradient there gives its value.
+double pairing(const Space& space, const Vector& theta, const Vector& gradient) {
+  const int size = space.layers.back().size();
+  return theta.tail(size).dot(gradient.tail(size));
+}
+
+}  // namespace
+
+// Calls use(i, theta, |theta|^2, gradient of <C, N>) for every theta, in the inner order. Without
+// AllLayers, only the output layer's part of the gradient is filled.
+template <bool AllLayers, class Use>
+void DualFunction::for_each_pairing(const MatrixView& thetas, Control& control, bool hurried,
+                                    Use use) const {
+  const int size = space_.parameters(), first = AllLayers ? 0 : space_.layers.back().offset;
+  const Index grain = grain_for(x_.count() * RowPass::kRows * size, kPairingTask);
+  control.for_ranges(thetas.rows(), grain, [&](Index begin, Index end) {
+    if (hurried && control.expired()) return;
+    RowPass pass(space_);
+    Vector theta(size), gradient(size);
+    std::vector<RowPass::V> sums(size);
+    for (Index i = begin; i < end; ++i) {
+      const double square = space_.to_inner(thetas.row(i).data(), theta.data());
+      prefetch_next(thetas, i);
+      for (Index tile = 0; tile < x_.count(); ++tile) {
+        if ((tile + 1) % kTilesBetweenChecks == 0) control.checkpoint();
+        pass.forward<AllLayers>(theta.data(), x_[tile]);
+        if constexpr (AllLayers) {
+          pass.pull_back(theta.data(), x_[tile], c_[tile], sums.data());
+        } else {
+          pass.correlate(x_[tile], c_[tile], sums.data());
+        }
+      }
+      for (int p = first; p < size; ++p)
+        gradient[p] = sum_lanes(std::exchange(sums[p], RowPass::V{}));
+      use(i, theta, square, gradient);
+    }
+  });
+}
+
+Vector DualFunction::operator()(const MatrixView& thetas, Control& control) const {
+  Vector values(thetas.rows());
+  const auto use = [&](Index i, Vector& theta, double square, Vector& gradient) {
+    const double rho = space_.weight->value(square);
+    values[i] = rho > 0 ? rho * pairing(space_, theta, gradient) : 0;
+  };
+  for_each_pairing<false>(thetas, control, false, use);
+  return values;
+}
+
+Vector DualFunction::differentiate(const MatrixView& thetas, Eigen::Ref<Matrix> gradients,
+                                   Control& control) const {
+  Vector values(thetas.rows());
+  const auto use = [&](Index i, Vector& theta, double square, Vector& gradient) {
+    const double rho = space_.weight->value(square);
+    if (rho == 0) gradient.setZero();
+    values[i] = rho * pairing(space_, theta, gradient);
+    gradient = rho * gradient + 2 * values[i] * space_.weight->log_slope(square) * theta;
+    space_.to_outer(gradient.data(), gradients.row(i).data());
+    prefetch_next(gradients, i);
+  };
+  for_each_pairing<true>(thetas, control, false, use);
+  return values;
+}
+
+Vector DualFunction::align(Eigen::Ref<Matrix> thetas, Control& control, bool hurried) const {
+  const Layer& last = space_.layers.back();
+  Vector values = Vector::Zero(thetas.rows());
+  const auto use = [&](Index i, Vector& theta, double, Vector& gradient) {
+    const double hidden = theta.head(last.offset).squaredNorm();
+    const double length = gradient.tail(last.size()).stableNorm();
+    values[i] = length * std::exp(space_.weight->log_profile(hidden));
+    if (length == 0) return;
+    theta.tail(last.size()) =
+        gradient.tail(last.size()) / length * std::sqrt(space_.weight->best_output(hidden));
+    space_.to_outer(theta.data(), thetas.row(i).data());
+  };
+  for_each_pairing<false>(thetas, control, hurried, use);
+  return values;
+}
+
+}  // namespace rkbs

@@ -1,0 +1,35 @@
+// The dual function g(theta) = sum over j, k of C(j, k) K_k(x_j, theta), in double precision.
+#pragma once
+
+#include "rkbs/base/parallel.hpp"
+#include "rkbs/network/pass.hpp"
+
+namespace rkbs {
+
+// It refers to the space and to the tiles of X, which must outlive it.
+class DualFunction {
+ public:
+  DualFunction(const Space& space, const RowPass::Tiles& x, const MatrixView& C)
+      : space_(space), x_(x), c_(C) {}
+
+  // g at each row of thetas.
+  Vector operator()(const MatrixView& thetas, Control& control) const;
+
+  // The same, and writes each gradient to a row of `gradients`.
+  Vector differentiate(const MatrixView& thetas, Eigen::Ref<Matrix> gradients,
+                       Control& control) const;
+
+  // Replaces each output layer by the one that maximises g, and returns the values of g then.
+  // If it is `hurried`, rows that it has not reached when the time ends get the value 0.
+  Vector align(Eigen::Ref<Matrix> thetas, Control& control, bool hurried = false) const;
+
+ private:
+  template <bool AllLayers, class Use>
+  void for_each_pairing(const MatrixView& thetas, Control& control, bool hurried, Use use) const;
+
+  const Space& space_;
+  const RowPass::Tiles& x_;
+  RowPass::Tiles c_;
+};
+
+}  // namespace rkbs

@@ -1,0 +1,80 @@
+// The multi-start search for the peaks of a dual function.
+#pragma once
+
+#include <functional>
+#include <limits>
+#include <vector>
+
+#include "rkbs/search/climb.hpp"
+#include "rkbs/search/sample.hpp"
+
+namespace rkbs {
+
+// Starts compete within fixed batches, so that no division of the work changes the result.
+inline constexpr Index kBatch = 128;
+
+// What earlier searches have left. Any of it may be empty.
+struct Known {
+  Matrix parents;   // thetas to mutate
+  Matrix revisits;  // thetas to climb again
+  // The highest peaks that each of the last few generations was the first to see. A solve has
+  // flattened g around the peaks that it knows, but not yet around these.
+  std::vector<Points> frontier;
+};
+
+// A search runs in generations, each of which breeds from the peaks of those before it.
+struct SearchBudget {
+  Index starts;        // of a generation: with parents, half are fresh and half are mutations
+  Index finalists;     // how many of them climb to the top
+  double height;       // about that of the peaks that matter
+  double accuracy;     // of their values, as a share of that height
+  bool rough = false;  // one short climb for each start, for when peaks need only be useful
+  int turn = 0;        // successive small searches take turns at the ways to climb
+  // It ends once this many starts in a row have raised the highest peak by less than the share
+  // `rise`, or as soon as a peak exceeds `alarm`.
+  Index patience = 0;
+  double rise = 0, alarm = std::numeric_limits<double>::infinity();
+};
+
+struct Findings {
+  Points peaks;  // distinct on the data, the highest first
+  std::vector<Points> frontier;
+  Index starts = 0;        // in all
+  Index quiet_starts = 0;  // since the highest peak last rose
+};
+
+// A run of whole batches of starts, which depends on no other.
+struct Task {
+  std::uint64_t key;
+  Index first, count;
+  double rounding;
+};
+
+class PeakFinder {
+ public:
+  // Has tasks done elsewhere, and returns the results of those that were done, in order.
+  using Scatter = std::function<std::vector<Points>(const Matrix& parents, std::vector<Task>)>;
+
+  // With a rectifier, the last hidden layer needs only one unit.
+  PeakFinder(Space space, Matrix X)
+      : terrain_(std::move(space), std::move(X)), sampler_(terrain_.space, terrain_.X) {}
+  PeakFinder(const PeakFinder&) = delete;
+
+  // The peaks of the dual function of C. The result depends on `key`, and neither on the threads
+  // nor on `scatter`. If the time ends, it holds what had been found.
+  Findings find(const Matrix& C, const Known& known, const SearchBudget& budget, std::uint64_t key,
+                Control& control, const Scatter& scatter = {}) const;
+
+  // One task of `find`, for a worker: the starts that are still promising after a short climb.
+  Points explore(const Matrix& C, double height, const Matrix& parents, const Task& task,
+                 Control& control) const;
+
+  // From 1 to 4. The more the terms of g cancel, the narrower the peaks between its kinks.
+  double jaggedness(const Matrix& C, double height) const;
+
+ private:
+  Terrain terrain_;
+  Sampler sampler_;
+};
+
+}  // namespace rkbs

@@ -1,0 +1,60 @@
+// Points of the parameter space on their way to being peaks.
+#pragma once
+
+#include <algorithm>
+#include <numeric>
+#include <vector>
+
+#include "rkbs/base/types.hpp"
+
+namespace rkbs {
+
+struct Points {
+  Matrix thetas;
+  Vector values;  // of g
+  Indices hits;   // how many starts led to each
+
+  // Starts that have not been climbed yet.
+  static Points at(Matrix thetas) {
+    const Index count = thetas.rows();
+    return {std::move(thetas), Vector::Zero(count), Indices::Ones(count)};
+  }
+
+  Index size() const { return values.size(); }
+  double highest() const { return size() > 0 ? values.maxCoeff() : 0; }
+
+  Points take(const std::vector<Index>& rows) const {
+    return {thetas(rows, Eigen::all), values(rows), hits(rows)};
+  }
+
+  // At most `count` points, from number `first` on.
+  Points slice(Index first, Index count) const {
+    first = std::min(first, size());
+    count = std::min(count, size() - first);
+    return {thetas.middleRows(first, count), values.segment(first, count),
+            hits.segment(first, count)};
+  }
+
+  // The highest first.
+  Points sorted() const {
+    std::vector<Index> order(size());
+    std::iota(order.begin(), order.end(), 0);
+    std::stable_sort(order.begin(), order.end(),
+                     [this](Index a, Index b) { return values[a] > values[b]; });
+    return take(order);
+  }
+
+  void append(const Points& more) {
+    if (size() == 0) return void(*this = more);
+    if (more.size() == 0) return;
+    const Index total = size() + more.size();
+    thetas.conservativeResize(total, Eigen::NoChange);
+    values.conservativeResize(total);
+    hits.conservativeResize(total);
+    thetas.bottomRows(more.size()) = more.thetas;
+    values.tail(more.size()) = more.values;
+    hits.tail(more.size()) = more.hits;
+  }
+};
+
+}  // namespace rkbs

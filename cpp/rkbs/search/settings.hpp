@@ -1,0 +1,56 @@
+// The tuning numbers of the peak search. Those of its starts are in sample.cpp.
+#pragma once
+
+#include "rkbs/base/types.hpp"
+
+namespace rkbs::search {
+
+// One climb. It may take `evaluations`, and `per_parameter` more for each of an atom's first
+// kCountedParameters. `reach` is its first step, as a share of a layer's norm.
+struct Stage {
+  int evaluations;
+  double per_parameter, reach;
+};
+inline constexpr int kCountedParameters = 100;  // larger atoms have peaks of no more dimensions
+
+inline constexpr Stage kRough{30, 0, 0.5};        // gets a start most of the way up a broad peak
+inline constexpr Stage kHeat{30, 0.5, 0.5};       // long enough to tell which starts are promising
+inline constexpr Stage kSharpHeat{30, 0.5, 0.1};  // without rounding, long steps miss narrow peaks
+inline constexpr Stage kSemifinal{40, 0.5, 0.1};
+inline constexpr Stage kFinal{20, 1, 0.02};
+inline constexpr Stage kPolish{12, 1, 0.003};  // for each digit: they come slowly on a kink
+
+inline constexpr Index kSurvivors = 16;  // of a batch's heat: with fewer, high peaks are lost
+inline constexpr Index kPolishedShare = 8, kLeastPolished = 32;    // only the top sets the bound
+inline constexpr double kRestingGain = 0.1, kPolishedGain = 0.01;  // as shares of the accuracy
+
+// By how much a rectifier's kink is rounded. Each amount finds peaks that the others miss.
+inline constexpr double kRoundings[] = {0.15, 0.05, 0.015, 0};
+inline constexpr double kRoughRounding = 0.05;
+inline constexpr double kSharpening = 6;         // from the heat to the semifinal
+inline constexpr double kFinalRounding = 2;      // times the accuracy: it lowers a peak by less
+inline constexpr int kSharpTurns = 3;            // one final in so many has none, for the narrowest
+inline constexpr double kMildCancellation = 50;  // terms up to so many heights make broad peaks
+inline constexpr double kMostJaggedness = 4;     // beyond it, a search could not afford more
+
+// Relative distances between atoms' values on the data.
+inline constexpr double kSamePeak = 0.02;    // points this close climb to one peak
+inline constexpr double kFinestPeak = 1e-3;  // however accurate, closer peaks count as one
+inline constexpr double kNewPeak = 0.1;      // a peak further than this from all known is new
+inline constexpr double kOtherFamily = 0.2;  // closer parents would have the same offspring
+
+inline constexpr Index kFrontierGenerations = 8;  // older peaks have been flattened
+inline constexpr Index kFrontierSize = 24;        // few enough for each to have many offspring
+inline constexpr Index kFrontierWeight = 2;       // against all other parents together
+inline constexpr Index kHeirs = 8;  // of a generation's peaks, which are parents of the next
+
+// Single precision errs by these shares of g's terms and of its height. It serves while that is a
+// small share of the accuracy, and the heats need only kHeatAccuracy.
+inline constexpr double kTermError = 1e-7, kHeightError = 1e-6, kErrorShare = 0.1;
+inline constexpr double kHeatAccuracy = 1e-2;
+inline constexpr double kHeatRest = 1e-3;  // a start that rests sooner may be on a plateau
+
+// Batches in a task. A local one must fit in memory; remote ones must be many.
+inline constexpr Index kLocalBatches = 64, kRemoteBatches = 4, kTaskParameters = 1 << 22;
+
+}  // namespace rkbs::search

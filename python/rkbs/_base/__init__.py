@@ -1,0 +1,1 @@
+"""Checks, seeds, budgets, and the one door to the native module."""

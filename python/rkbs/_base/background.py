@@ -1,0 +1,53 @@
+"""Work on a thread of its own, which its caller can walk away from."""
+
+import atexit
+import os
+import threading
+from collections.abc import Callable
+from concurrent.futures import Future
+from typing import TypeVar
+
+from .budget import Budget
+
+Result = TypeVar("Result")
+
+_running: dict[threading.Thread, threading.Event] = {}
+_exiting = threading.Event()
+os.register_at_fork(after_in_child=_running.clear)
+
+
+def run_in_background(work: Callable[[threading.Event], Result], budget: Budget) -> Result | None:
+    """The result of work(abandoned), or None if the time ends first, which sets `abandoned`.
+
+    A thread pool would not do: it takes no work once the main thread has ended.
+    """
+    future: Future[Result] = Future()
+    abandoned = threading.Event()
+
+    def run() -> None:
+        try:
+            future.set_result(work(abandoned))
+        except BaseException as error:
+            future.set_exception(error)
+        finally:
+            del _running[thread]
+
+    thread = threading.Thread(target=run, name="rkbs", daemon=True)
+    _running[thread] = abandoned
+    try:
+        if _exiting.is_set() and threading.current_thread().daemon:
+            raise SystemExit
+        thread.start()
+        return future.result() if budget.finishes(future) else None
+    finally:
+        abandoned.set()
+
+
+@atexit.register
+def _finish() -> None:
+    """A thread that returns from an extension module after this would abort the process."""
+    _exiting.set()
+    for thread, abandoned in list(_running.items()):
+        abandoned.set()
+        if thread.is_alive():
+            thread.join()

@@ -1,0 +1,89 @@
+"""The threads, the executor and the time that a call may use, and where its time went."""
+
+import contextlib
+import math
+import time
+from collections.abc import Callable, Iterator
+from concurrent.futures import Executor, Future, wait
+from dataclasses import dataclass, field, replace
+from typing import Any, Literal, Self, get_args
+
+from .checks import number
+from .native import core
+from .threads import thread_count
+
+Phase = Literal["search", "refit", "slide", "program", "final search", "proof"]
+PHASES: tuple[Phase, ...] = get_args(Phase)
+
+_POLL_SECONDS = 0.05  # far inside the second that Ctrl-C may take
+
+
+def _never() -> bool:
+    return False
+
+
+@dataclass(frozen=True)
+class Budget:
+    threads: int | None
+    deadline: float = math.inf  # on the monotonic clock
+    executor: Executor | None = None
+    stop: Callable[[], bool] = _never  # asked often, in every phase: True ends the time at once
+    timings: dict[Phase, float] = field(default_factory=dict)
+
+    @classmethod
+    def checked(
+        cls, threads: int | None, time_limit: float | None = None, executor: Executor | None = None
+    ) -> Self:
+        """Starts the clock."""
+        unlimited = time_limit is None or time_limit == math.inf
+        seconds = math.inf if unlimited else number("time_limit", time_limit)
+        if executor is not None and not isinstance(executor, Executor):
+            raise ValueError(
+                f"executor must be a concurrent.futures.Executor, got {executor!r}. "
+                "For Dask, pass client.get_executor()."
+            )
+        threads = None if threads is None else thread_count(threads)
+        return cls(threads, time.monotonic() + seconds, executor)
+
+    @property
+    def seconds(self) -> float:
+        """The time that is left."""
+        return 0.0 if self.stop() else max(0.0, self.deadline - time.monotonic())
+
+    @property
+    def expired(self) -> bool:
+        return self.seconds == 0
+
+    def share(self, fraction: float) -> Self:
+        """The same with this fraction of the time that is left."""
+        return replace(self, deadline=time.monotonic() + fraction * self.seconds)
+
+    def control(self) -> core.Control:
+        """For one call of the core. Calls that overlap share the default threads."""
+        shared = self.threads is None
+        return core.Control(thread_count(self.threads), self.seconds, self.stop, shared)
+
+    @contextlib.contextmanager
+    def timing(self, phase: Phase) -> Iterator[None]:
+        began = time.monotonic()
+        yield
+        self.timings[phase] = self.timings.get(phase, 0.0) + time.monotonic() - began
+
+    def finishes(self, future: Future[Any]) -> bool:
+        """Waits until the future is done or the time is up, staying open to Ctrl-C."""
+        while not future.done() and not self.expired:
+            wait([future], _POLL_SECONDS)
+        return future.done()
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        """Another machine has another clock, so what travels is the time that is left."""
+        return _arrived, (self.threads, self.seconds)
+
+
+def _arrived(threads: int | None, seconds: float) -> Budget:
+    return Budget(threads, time.monotonic() + seconds)
+
+
+def control(threads: int | None) -> core.Control:
+    """For one call of the core with no deadline."""
+    return core.Control(thread_count(threads), math.inf, _never, threads is None)

@@ -1,0 +1,147 @@
+"""Turns what users pass into clean values, or says what is wrong with it."""
+
+import math
+import numbers
+from collections.abc import Iterable
+from typing import Any
+
+import numpy as np
+from numpy.typing import ArrayLike, NDArray
+
+Array = NDArray[np.float64]
+
+LARGEST_VALUE = 1e100  # squares and products of such numbers still fit a double
+LARGEST_DUAL = 1e150  # a dual of targets that large, whose square is still finite
+LARGEST_FEATURE = 1e9  # for a search, which must resolve a bias beside such a feature
+MOST_RESULT_ENTRIES = 2**30  # 8 GiB: a larger result is more likely a mistake than a wish
+_FEW = 32  # entries, which plain Python checks several times faster than NumPy does
+
+
+def real_array(name: str, value: ArrayLike, largest: float = LARGEST_VALUE) -> Array:
+    """An aligned, C-ordered float64 array. It may share the caller's memory.
+
+    Its values are at most `largest` in size. If that is infinite they are not looked at.
+    """
+    array = value if type(value) is np.ndarray and value.dtype == np.float64 else _real(name, value)
+    if not (array.flags.c_contiguous and array.flags.aligned):
+        array = array.copy(order="C")
+    if largest == math.inf or (
+        array.size < _FEW and sum(map(abs, array.ravel().tolist())) <= largest
+    ):
+        return array
+    if not -largest <= array.min() <= array.max() <= largest:
+        where = tuple(np.argwhere(~(np.abs(array) <= largest))[0].tolist())
+        if np.isfinite(array[where]):
+            raise ValueError(
+                f"{name} has the value {array[where]:.3g} at {where}, beyond the {largest:.0e} "
+                "that can be computed with here. Rescale or standardise it."
+            )
+        kind = "NaN" if np.isnan(array[where]) else "infinity"
+        raise ValueError(f"{name} has {kind} at {where}. Drop or fill in such values.")
+    return array
+
+
+def _real(name: str, value: Any) -> Array:
+    if hasattr(value, "tocsr"):
+        raise ValueError(f"{name} is a sparse matrix. Pass {name}.toarray().")
+    if np.ma.is_masked(value):
+        raise ValueError(f"{name} has masked entries. Drop them, or pass {name}.filled(value).")
+    try:
+        array = np.asarray(value)
+        text = array.dtype.kind == "O" and any(isinstance(v, str | bytes) for v in array.flat)
+        if array.dtype.kind in "biufO" and not text:
+            return array.astype(np.float64)
+    except (TypeError, ValueError, OverflowError) as error:
+        raise ValueError(
+            f"{name} must be a rectangular array of real numbers, with no missing values or other "
+            f"objects: {error}"
+        ) from None
+    kind = {"c": "complex numbers", "O": "text objects", "U": "text", "S": "text"}
+    raise ValueError(
+        f"{name} must hold real numbers, but holds {kind.get(array.dtype.kind, array.dtype)}. "
+        "Encode it as numbers first."
+    )
+
+
+def table(name: str, value: ArrayLike, columns: int, largest: float = LARGEST_VALUE) -> Array:
+    """At least one row of `columns` numbers. A vector counts as a single column."""
+    array = real_array(name, value, largest)
+    if array.ndim == 1 and columns == 1:
+        array = array[:, None]
+    if array.ndim != 2 or array.shape[1] != columns:
+        raise ValueError(
+            f"{name} must have shape (rows, {columns}) for this space, got {np.shape(value)}. "
+            "Reshape it, or change the space."
+        )
+    if len(array) == 0:
+        raise ValueError(f"{name} is empty. It needs at least one row.")
+    return array
+
+
+def same_rows(name: str, array: Array, X: Array) -> None:
+    if len(array) != len(X):
+        raise ValueError(f"{name} has {len(array)} rows but X has {len(X)}. They must match.")
+
+
+def row_weights(value: ArrayLike | None, rows: int) -> Array:
+    if value is None:
+        return np.ones(rows)
+    weights = real_array("sample_weight", value)
+    if weights.ndim == 0:
+        weights = np.full(rows, weights)
+    if weights.shape != (rows,):
+        raise ValueError(f"sample_weight must have shape ({rows},), got {weights.shape}.")
+    if weights.min() < 0:
+        raise ValueError(
+            f"sample_weight is negative in row {weights.argmin()}, which makes the problem "
+            "non-convex. Use weights of 0 or more."
+        )
+    if weights.max() == 0:
+        raise ValueError("sample_weight is zero in every row. Give some row a positive weight.")
+    return weights
+
+
+def integer(name: str, value: Any, least: int, most: float = math.inf) -> int:
+    whole = isinstance(value, numbers.Integral) and not isinstance(value, bool)
+    if not whole or not least <= value <= most:
+        allowed = f"of at least {least}" if most == math.inf else f"from {least} to {most:,}"
+        raise ValueError(f"{name} must be an integer {allowed}, got {value!r}.")
+    return int(value)
+
+
+def number(name: str, value: Any, above: float = 0, below: float = math.inf) -> float:
+    """A real number strictly between two others."""
+    real = isinstance(value, numbers.Real) and not isinstance(value, bool)
+    if not real or not above < float(value) < below:
+        allowed = "finite" if below == math.inf else f"less than {below:g}"
+        raise ValueError(f"{name} must be greater than {above:g} and {allowed}, got {value!r}.")
+    return float(value)
+
+
+def flag(name: str, value: Any) -> bool:
+    """True or False, or 1 or 0. A word such as "no" would count as true."""
+    if not isinstance(value, numbers.Integral | np.bool_) or value not in (0, 1):
+        raise ValueError(f"{name} must be True or False, got {value!r}.")
+    return bool(value)
+
+
+def exactly(name: str, value: Any, kinds: Iterable[type], expected: str) -> None:
+    """Refuses subclasses too: the core would not see what they change."""
+    if type(value) not in (kinds := tuple(kinds)):
+        why = " A subclass would be ignored." if isinstance(value, kinds) else ""
+        raise ValueError(f"{name} must be {expected}, got {value!r}.{why}")
+
+
+def result_size(what: str, shape: tuple[int, ...], remedy: str) -> None:
+    if math.prod(shape) > MOST_RESULT_ENTRIES:
+        raise ValueError(
+            f"{what} would have shape {shape} and take {8 * math.prod(shape) / 2**30:,.0f} GiB, "
+            f"over the limit of {8 * MOST_RESULT_ENTRIES // 2**30} GiB. {remedy}"
+        )
+
+
+def frozen(array: Array) -> Array:
+    """A read-only copy."""
+    copy = np.array(array, dtype=np.float64, order="C")
+    copy.flags.writeable = False
+    return copy

@@ -1,0 +1,191 @@
+# The types of cpp/bindings/core.cpp. The C++ headers say what each call does.
+from collections.abc import Callable, Sequence
+from typing import TypeAlias, overload
+
+import numpy as np
+from numpy.typing import NDArray
+
+_Array: TypeAlias = NDArray[np.float64]
+_Indices: TypeAlias = NDArray[np.intp]
+_Points: TypeAlias = tuple[_Array, _Array, _Indices]
+_Atoms: TypeAlias = tuple[_Array, _Array, _Array]
+_Task: TypeAlias = tuple[int, int, int, float]
+
+BATCH: int
+compiler: str
+eigen: tuple[int, int, int]
+openmp: int
+
+class Control:
+    def __init__(
+        self, threads: int, seconds: float, poll: Callable[[], bool], shared: bool, /
+    ) -> None: ...
+
+def available_threads() -> int: ...
+
+class Weight:
+    def log_value(self, n: _Array, /) -> _Array: ...
+    def best_output(self, n: _Array, /) -> _Array: ...
+
+class Gaussian(Weight):
+    def __init__(self, scale: float, /) -> None: ...
+
+class Polynomial(Weight):
+    def __init__(self, power: float, scale: float, /) -> None: ...
+
+class Space:
+    layer_norm: float
+    rectified: bool
+    proof_dimension: int
+    provable: bool
+    def __init__(
+        self,
+        inputs: int,
+        widths: Sequence[int],
+        outputs: int,
+        activation: str,
+        leak: float,
+        weight: Weight,
+        /,
+    ) -> None: ...
+
+class Expansion:
+    def __init__(
+        self, space: Space, thetas: _Array, coefficients: _Array, intercept: _Array, /
+    ) -> None: ...
+    def values(self, X: _Array, control: Control, /) -> _Array: ...
+    def jacobian(self, X: _Array, control: Control, /) -> _Array: ...
+
+def kernel(space: Space, X: _Array, thetas: _Array, out: _Array, control: Control, /) -> None: ...
+def dual_values(
+    space: Space, X: _Array, C: _Array, thetas: _Array, control: Control, /
+) -> _Array: ...
+def dual_gradients(
+    space: Space, X: _Array, C: _Array, thetas: _Array, out: _Array, control: Control, /
+) -> _Array: ...
+def align(
+    space: Space, X: _Array, C: _Array, thetas: _Array, control: Control, /
+) -> tuple[_Array, _Array]: ...
+
+class SearchBudget:
+    height: float
+    def __init__(
+        self,
+        starts: int,
+        finalists: int,
+        height: float,
+        accuracy: float,
+        rough: bool = ...,
+        turn: int = ...,
+        patience: int = ...,
+        rise: float = ...,
+        alarm: float = ...,
+    ) -> None: ...
+
+class PeakFinder:
+    def __init__(self, space: Space, X: _Array, /) -> None: ...
+    def jaggedness(self, C: _Array, height: float, /) -> float: ...
+    def find(
+        self,
+        C: _Array,
+        parents: _Array,
+        revisits: _Array,
+        frontier: Sequence[_Points],
+        budget: SearchBudget,
+        key: int,
+        control: Control,
+        scatter: Callable[[_Array, list[_Task]], list[_Points]] | None,
+        /,
+    ) -> tuple[_Points, list[_Points], int, int]: ...
+    def explore(
+        self, C: _Array, height: float, parents: _Array, task: _Task, control: Control, /
+    ) -> _Points: ...
+
+def sample(space: Space, X: _Array, key: int, count: int, control: Control, /) -> _Array: ...
+def leaders(
+    space: Space, X: _Array, thetas: _Array, radius: float, limit: int, control: Control, /
+) -> _Indices: ...
+
+class Loss:
+    @overload
+    def __init__(
+        self,
+        name: str,
+        Y: _Array,
+        weights: _Array,
+        parameter: float,
+        centre: _Array,
+        softness: float,
+        /,
+    ) -> None: ...
+    @overload
+    def __init__(self, function: Callable[[_Array], tuple[float, _Array]], /) -> None: ...
+    def surrogate(self, Z: _Array, /) -> tuple[float, _Array]: ...
+    def hessian(self, Z: _Array, damping: float, /) -> tuple[_Array, _Array, bool]: ...
+    def value(self, Z: _Array, /) -> float: ...
+    def dual_value(self, C: _Array, /) -> float: ...
+    def balanced(self, C: _Array, /) -> _Array: ...
+
+class Slide:
+    def __init__(
+        self, evaluations: int, rounding: float, tolerance: float, single: bool, /
+    ) -> None: ...
+
+def refit(
+    space: Space,
+    X: _Array,
+    loss: Loss,
+    lam: float,
+    intercept: bool,
+    atoms: _Atoms,
+    steps: int,
+    tolerance: float,
+    control: Control,
+    /,
+) -> _Atoms: ...
+def slide(
+    space: Space,
+    X: _Array,
+    loss: Loss,
+    lam: float,
+    intercept: bool,
+    atoms: _Atoms,
+    settings: Slide,
+    control: Control,
+    /,
+) -> _Atoms: ...
+def slide_gain(
+    space: Space,
+    X: _Array,
+    loss: Loss,
+    lam: float,
+    intercept: bool,
+    atoms: _Atoms,
+    rounding: float,
+    move: _Array,
+    control: Control,
+    /,
+) -> tuple[float, _Array]: ...
+def thin(space: Space, X: _Array, atoms: _Atoms, control: Control, /) -> _Atoms: ...
+def exchange(
+    columns: _Array, candidates: _Indices, threshold: float, control: Control, /
+) -> tuple[_Array, _Indices]: ...
+
+class Verdict:
+    proved: bool
+    peaks: _Array
+    cells: int
+
+def decide(
+    space: Space,
+    X: _Array,
+    C: _Array,
+    level: float,
+    alarm: float,
+    cells: int,
+    control: Control,
+    /,
+) -> Verdict: ...
+def enclose(
+    space: Space, X: _Array, C: _Array, centre: _Array, radius: _Array, level: float, /
+) -> float: ...

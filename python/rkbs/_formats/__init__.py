@@ -1,0 +1,1 @@
+"""Files and other frameworks. These modules take plain arrays and records."""

@@ -1,0 +1,1 @@
+"""The linear program over a fixed set of atoms."""

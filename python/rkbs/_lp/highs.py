@@ -1,0 +1,153 @@
+"""Every call of HiGHS."""
+
+import threading
+from collections.abc import Iterator
+from typing import Any
+
+import highspy
+import numpy as np
+
+from .._base.background import run_in_background
+from .._base.budget import Budget
+from .._base.checks import Array
+from .program import Program, Tableau, Vertex
+
+MOST_ROWS = 6000  # a dense program of this size takes several gigabytes
+_MOST_ENTRIES = 2 * MOST_ROWS**2
+_LARGEST_ENTRY = 1e12  # a reduced tableau with more has lost its digits
+_TOLERANCE, _LAST_TOLERANCE = 1e-9, 1e-7  # what an interpolant needs, and HiGHS's own default
+_BLOCK = 256  # columns passed in one call, which holds the GIL
+_OPTIONS = {"output_flag": False, "threads": 1, "presolve": "off", "small_matrix_value": 1e-12}
+# A warm basis is nearly feasible and nearly optimal. The primal simplex method keeps it so, unless
+# HiGHS perturbs the bounds or scales the problem again.
+_WARM_OPTIONS = {
+    "simplex_strategy": 4,
+    "primal_simplex_bound_perturbation_multiplier": 0.0,
+    "simplex_scale_strategy": 0,
+}
+
+
+def fits(rows: int, columns: int = 0) -> bool:
+    return rows <= MOST_ROWS and rows * columns <= _MOST_ENTRIES
+
+
+def check_size(rows: int, columns: int = 0) -> None:
+    if not fits(rows, columns):
+        raise ValueError(
+            f"The dense linear program would have {rows:,} rows (rows of X times outputs) and "
+            f"{max(rows, columns):,} columns, over the limit of {MOST_ROWS:,} rows and "
+            f"{_MOST_ENTRIES:,} entries. Use rkbs.regularize with a small lam, which needs none."
+        )
+
+
+def solve(program: Program, budget: Budget, accuracy: float = 0.0) -> Vertex | None:
+    """The optimum, whose dual may exceed its bound by the share `accuracy`.
+
+    Returns None if HiGHS finds none in time.
+    """
+    for tableau, tolerance in _attempts(program):
+        options = {
+            "primal_feasibility_tolerance": tolerance,
+            "dual_feasibility_tolerance": max(tolerance, accuracy),
+        }
+        solution = _run(_Model(program, tableau), options, budget)
+        if solution is not None:
+            return program.vertex(tableau, *solution)
+    return None
+
+
+def _attempts(program: Program) -> Iterator[tuple[Tableau, float]]:
+    """Equations and a tolerance. A badly conditioned basis can defeat the first attempts."""
+    if program.reducible:
+        reduced = program.reduced()
+        if np.abs(reduced.columns).max() < _LARGEST_ENTRY:
+            yield reduced, _TOLERANCE
+    yield program.plain, _TOLERANCE
+    yield program.plain, _LAST_TOLERANCE
+
+
+class _Model:
+    """HiGHS's columns are the allowed positive parts of the variables, then the negative ones."""
+
+    def __init__(self, program: Program, tableau: Tableau) -> None:
+        self.tableau, self.largest = tableau, program.largest
+        self.costs = program.costs[:, tableau.variables]
+        self.allowed = np.isfinite(self.costs)
+        self.numbers = self.allowed.cumsum().reshape(2, -1) - 1
+        self.warm = tableau is not program.plain
+
+    def load(self, highs: Any) -> Iterator[Any]:
+        """Passes the model, and yields the status of each call."""
+        columns, target, _ = self.tableau
+        count, rows = columns.shape
+        yield highs.addRows(rows, target, target, 0, [], [], [])
+        for sign, costs, allowed in zip((1.0, -1.0), self.costs, self.allowed, strict=True):
+            dense = np.flatnonzero(allowed[:count])
+            for first in range(0, len(dense), _BLOCK):
+                chosen = dense[first : first + _BLOCK]
+                block = sign * columns[chosen]
+                where = block.nonzero()
+                begins = np.searchsorted(where[0], np.arange(len(chosen)))
+                yield _add_columns(highs, costs[chosen], begins, where[1], block[where])
+            units = np.flatnonzero(allowed[count:])
+            signs = np.full(len(units), sign)
+            yield _add_columns(highs, costs[count + units], np.arange(len(units)), units, signs)
+        if self.largest:  # one more variable, at least as large as every residual
+            parts = np.vstack([self.numbers[:, count:], np.full(rows, self.allowed.sum())])
+            lower, begins = np.full(rows, -np.inf), 3 * np.arange(rows)
+            entries = np.tile([1.0, 1.0, -1.0], rows)
+            yield highs.addCol(self.largest, 0.0, np.inf, 0, [], [])
+            yield highs.addRows(
+                rows, lower, np.zeros(rows), 3 * rows, begins, parts.T.ravel(), entries
+            )
+        if self.warm:
+            yield from (highs.setOptionValue(*option) for option in _WARM_OPTIONS.items())
+            yield highs.setBasis(self._basis())
+
+    def solution(self, highs: Any) -> tuple[Array, Array]:
+        """The variables, and the multipliers of the equations."""
+        solution = highs.getSolution()
+        plus, minus = np.array(solution.col_value)[self.numbers] * self.allowed
+        return plus - minus, np.array(solution.row_dual)[: len(self.tableau.target)]
+
+    def _basis(self) -> Any:
+        """The columns of I, each with the sign of its target if that is allowed."""
+        count, rows = self.tableau.columns.shape
+        negative = (self.tableau.target < 0) & self.allowed[1, count:]
+        basic = np.zeros(self.allowed.sum(), bool)
+        basic[np.where(negative, self.numbers[1, count:], self.numbers[0, count:])] = True
+        status, basis = highspy.HighsBasisStatus, highspy.HighsBasis()
+        basis.col_status = [status.kBasic if flag else status.kLower for flag in basic]
+        basis.row_status = [status.kLower] * rows
+        basis.alien = False  # or setBasis checks it by factorising, and holds the GIL meanwhile
+        return basis
+
+
+def _add_columns(highs: Any, costs: Array, begins: Any, indices: Any, entries: Array) -> Any:
+    count = len(costs)
+    bounds = np.zeros(count), np.full(count, np.inf)
+    return highs.addCols(count, costs, *bounds, len(entries), begins, indices, entries)
+
+
+def _run(model: _Model, options: dict[str, float], budget: Budget) -> tuple[Array, Array] | None:
+    """Solves on a thread of its own, and returns the optimum or None.
+
+    HiGHS keeps its scheduler per thread, so this neither meets nor sets that of the user's own
+    solves. It also leaves the caller free for Ctrl-C and the deadline during a factorisation.
+    """
+
+    def work(abandoned: threading.Event) -> tuple[Array, Array] | None:
+        highs = highspy.Highs()
+        statuses = [highs.setOptionValue(*option) for option in (_OPTIONS | options).items()]
+        for status in model.load(highs):
+            statuses.append(status)
+            if abandoned.is_set():
+                return None
+        if highspy.HighsStatus.kError in statuses:
+            raise RuntimeError(f"HiGHS refused the linear program, with statuses {statuses}.")
+        highs.cbSimplexInterrupt.subscribe(lambda event: event.interrupt(abandoned.is_set()))
+        failed = highs.run() == highspy.HighsStatus.kError
+        optimal = not failed and highs.getModelStatus() == highspy.HighsModelStatus.kOptimal
+        return model.solution(highs) if optimal else None
+
+    return run_in_background(work, budget)

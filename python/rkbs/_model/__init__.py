@@ -1,0 +1,1 @@
+"""The objects of the paper: spaces, weights, losses, functions and dual functions."""

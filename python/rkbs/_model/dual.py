@@ -1,0 +1,73 @@
+"""The dual function g and its peaks, the paper's (47) and (56)."""
+
+from concurrent.futures import Executor
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from .._base import checks
+from .._base.budget import Budget, control
+from .._base.checks import Array
+from .._base.native import core
+from .._base.seeds import key
+from .kernel import Kernel
+from .search import PeakFinder, Peaks
+
+_MOST_PEAKS = 4096  # that are climbed to the top
+_ACCURACY = 1e-9  # as far as double precision takes a climb along a kink
+_TRIAL_STARTS = 256  # whose values give the peaks' order of magnitude
+
+
+class DualFunction:
+    """g(theta) = sum over j, k of C[j, k] * K_k(X[j], theta). Made by `Space.dual_function`."""
+
+    def __init__(self, space: Kernel, X: ArrayLike, C: ArrayLike) -> None:
+        self.space = space
+        self.X = checks.frozen(checks.table("X", X, space.inputs))
+        self.C = checks.frozen(checks.table("C", C, space.outputs, checks.LARGEST_DUAL))
+        checks.same_rows("C", self.C, self.X)
+
+    def __call__(self, thetas: ArrayLike, threads: int | None = None) -> Array:
+        """g at each theta: shape (n,) from (n, P), and a number from (P,)."""
+        rows = self.space._thetas(thetas)
+        values = core.dual_values(self.space._core, self.X, self.C, rows, control(threads))
+        return values[0] if np.ndim(thetas) == 1 else values
+
+    def value_and_gradient(
+        self, thetas: ArrayLike, threads: int | None = None
+    ) -> tuple[Array, Array]:
+        """g and its gradient from one pass over the data."""
+        rows = self.space._thetas(thetas)
+        slopes = np.empty_like(rows)
+        space = self.space._core
+        values = core.dual_gradients(space, self.X, self.C, rows, slopes, control(threads))
+        return (values[0], slopes[0]) if np.ndim(thetas) == 1 else (values, slopes)
+
+    def gradient(self, thetas: ArrayLike, threads: int | None = None) -> Array:
+        """The gradient of g, in the shape of `thetas`. A rectifier's slope at 0 is its left one."""
+        return self.value_and_gradient(thetas, threads)[1]
+
+    def peaks(
+        self,
+        starts: int = 4096,
+        within: float | None = None,
+        seed: int = 0,
+        threads: int | None = None,
+        executor: Executor | None = None,
+    ) -> Peaks:
+        """Searches for the peaks of |g| from `starts` random points.
+
+        With `within`, only those at least (1 - within) times the highest are returned. A search
+        can miss a peak, so the highest value is a lower bound on sup|g|.
+        """
+        starts = checks.integer("starts", starts, 1, 10**9)
+        share = 1.0 if within is None else within and checks.number("within", within)
+        checks.real_array("X", self.X, checks.LARGEST_FEATURE)
+        budget = Budget.checked(threads, None, executor)
+        space = self.space._narrow
+        trial = space.sample(_TRIAL_STARTS, self.X)
+        height = core.align(space._core, self.X, self.C, trial, budget.control())[1].max()
+        size = core.SearchBudget(starts, _MOST_PEAKS, height, _ACCURACY)
+        peaks = PeakFinder(space, self.X).find(self.C, size, key(seed, 0), budget).peaks
+        kept = (peaks.values > 0) & (peaks.values >= (1 - share) * peaks.highest)
+        return Peaks(self.space._widened(peaks.thetas[kept]), peaks.values[kept], peaks.hits[kept])

@@ -1,0 +1,95 @@
+"""Where an atom's layers lie in its theta."""
+
+import functools
+import itertools
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from .._base import checks
+from .._base.checks import Array
+
+MOST_PARAMETERS = 1_000_000  # a pack of such atoms, with its curvature, takes gigabytes
+
+Layers = list[tuple[Array, Array]]
+
+
+@dataclass(frozen=True)
+class Layout:
+    """theta is W1 (row-major), b1, ..., WD, bD."""
+
+    inputs: int
+    outputs: int = 1
+    widths: Sequence[int] = (1,)
+
+    def __post_init__(self) -> None:
+        if not isinstance(self.widths, Iterable) or isinstance(self.widths, set | dict | bytes):
+            raise ValueError(f"widths must be a sequence such as (4, 4), got {self.widths!r}.")
+        assign = functools.partial(object.__setattr__, self)
+        assign("inputs", checks.integer("inputs", self.inputs, 1))
+        assign("outputs", checks.integer("outputs", self.outputs, 1))
+        assign("widths", tuple(checks.integer("each of widths", w, 1) for w in self.widths))
+        if self.n_parameters > MOST_PARAMETERS:
+            raise ValueError(
+                f"An atom of this space has {self.n_parameters:,} parameters, over the limit of "
+                f"{MOST_PARAMETERS:,}. Use small widths such as (4, 4): the solver adds as many "
+                "atoms as it needs."
+            )
+
+    @functools.cached_property
+    def n_parameters(self) -> int:
+        """The length P of theta."""
+        return sum(rows * (columns + 1) for rows, columns in self._shapes)
+
+    def pack(self, layers: Iterable[tuple[ArrayLike, ArrayLike]]) -> Array:
+        """theta from [(W1, b1), ..., (WD, bD)]. Leading axes, if any, run over atoms."""
+        arrays = [[checks.real_array("layers", part) for part in layer] for layer in layers]
+        atoms = arrays[0][0].shape[:-2] if arrays and arrays[0] else ()
+        expected = [[(*atoms, *shape), (*atoms, shape[0])] for shape in self._shapes]
+        got = [[part.shape for part in layer] for layer in arrays]
+        if got != expected:
+            raise ValueError(f"layers must be pairs (W, b) of shapes {expected}, got {got}.")
+        flat = [(W.reshape(*atoms, W.shape[-2] * W.shape[-1]), b) for W, b in arrays]
+        return np.concatenate([*itertools.chain(*flat)], axis=-1)
+
+    def unpack(self, theta: ArrayLike) -> Layers:
+        """[(W1, b1), ..., (WD, bD)] from theta. Leading axes, if any, run over atoms."""
+        rest = checks.real_array("theta", theta).copy()
+        if rest.shape[-1:] != (self.n_parameters,):
+            raise ValueError(f"theta must have length {self.n_parameters}, got {rest.shape}.")
+        layers = []
+        for rows, columns in self._shapes:
+            W, b, rest = np.split(rest, [rows * columns, rows * (columns + 1)], axis=-1)
+            layers.append((W.reshape(*b.shape, columns), b))
+        return layers
+
+    def _thetas(self, thetas: ArrayLike) -> Array:
+        """Their values are left to the core, which checks them in parallel."""
+        array = checks.real_array("thetas", thetas, np.inf)
+        return checks.table("thetas", np.atleast_2d(array), self.n_parameters, np.inf)
+
+    @property
+    def _shapes(self) -> list[tuple[int, int]]:
+        sizes = (self.inputs, *self.widths, self.outputs)
+        return [(rows, columns) for columns, rows in itertools.pairwise(sizes)]
+
+    @property
+    def _no_atoms(self) -> Array:
+        return np.empty((0, self.n_parameters))
+
+    def _padded(self, layers: Layers) -> Array:
+        """thetas from the layers of narrower atoms, with zeros for the missing units."""
+        padded = self.unpack(np.zeros((len(layers[0][0]), self.n_parameters)))
+        for (W, b), (small_W, small_b) in zip(padded, layers, strict=True):
+            W[:, : small_W.shape[1], : small_W.shape[2]] = small_W
+            b[:, : small_b.shape[1]] = small_b
+        return self.pack(padded)
+
+    def _negated(self, thetas: Array) -> Array:
+        """The thetas whose atoms have the opposite sign."""
+        rows, columns = self._shapes[-1]
+        negated = thetas.copy()
+        negated[:, -rows * (columns + 1) :] *= -1
+        return negated

@@ -1,0 +1,1 @@
+"""The solver. Begin at `loop`, which reads as docs/method.md does."""

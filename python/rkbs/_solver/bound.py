@@ -1,0 +1,110 @@
+"""The dual side of a solve: the best dual so far, and the highest peak known for it."""
+
+from dataclasses import dataclass, replace
+from typing import NamedTuple, Self
+
+import numpy as np
+
+from .._base.budget import Budget
+from .._base.checks import Array
+from .._base.native import core
+from .history import relative_gap
+from .iterate import Iterate
+from .problem import Problem
+
+
+@dataclass(frozen=True)
+class _Settings:
+    # The newest dual's share in the probe rises after a better bound, and falls after a worse one.
+    trust_rise: float = 1.3
+    trust_fall: float = 0.6  # further, since two probes in three fail near the end
+    least_trust: float = 0.3  # with less, the peaks found are of no use to the refit
+    imbalance: float = 1e-9  # of a column's sum against its entries: more is not rounding
+    bisections: int = 50  # bring a margin down to rounding
+
+
+_SETTINGS = _Settings()
+
+
+class Dual(NamedTuple):
+    """A candidate C, a height of its |g|, and its objective once scaled down for that height."""
+
+    C: Array
+    height: float = 0.0
+    value: float = 0.0
+    tangent: float = 0.0  # for a loss with no known conjugate, the objective before scaling
+
+
+@dataclass(frozen=True, eq=False)
+class Bound:
+    """`best.height` is its highest known peak, raised by the share `allowance` for unknown ones."""
+
+    problem: Problem
+    loss: core.Loss
+    best: Dual
+    allowance: float = 0.0
+    trust: float = 1.0
+
+    @classmethod
+    def zero(cls, iterate: Iterate) -> Self:
+        return cls(iterate.problem, iterate.surrogate.loss, Dual(np.zeros_like(iterate.C)))
+
+    @property
+    def value(self) -> float:
+        return self.best.value
+
+    @property
+    def C(self) -> Array:
+        """The best dual, made feasible for its height."""
+        return self.best.C * self._factor(self.best.height)
+
+    def probe(self, iterate: Iterate, blend: bool) -> Dual:
+        """Where to search next. The newest dual jumps about, so it is blended with the best."""
+        C, problem = iterate.C, self.problem
+        if not problem.loss.conjugate:  # only the gradient itself gives a bound, and only if level
+            level = np.abs(C.sum(axis=0)) <= _SETTINGS.imbalance * np.abs(C).sum()
+            valid = level.all() or not problem.intercept
+            return Dual(C, tangent=valid * (iterate.loss + float((C * iterate.Z).sum())))
+        if blend and self.value > 0:
+            C = self.trust * C + (1 - self.trust) * self.C
+        return Dual(self.loss.balanced(C) if problem.intercept else C)
+
+    def updated(self, probe: Dual, highest: float, thetas: Array, budget: Budget) -> Self:
+        """After a search of the probe, which found `thetas` and knows no peak above `highest`."""
+        bound = self.revised(thetas, budget)
+        if budget.expired:  # a search cut short would flatter it
+            return bound
+        candidate = bound.at_height(probe, highest * (1 + self.allowance))
+        better = candidate.value > bound.value
+        trust = self.trust * (_SETTINGS.trust_rise if better else _SETTINGS.trust_fall)
+        best = candidate if better or not self.problem.loss.conjugate else bound.best
+        return replace(bound, best=best, trust=min(1.0, max(_SETTINGS.least_trust, trust)))
+
+    def revised(self, thetas: Array, budget: Budget) -> Self:
+        """Takes account of further peaks."""
+        with budget.timing("search"):
+            highest = self.problem.align(self.best.C, thetas, budget)[1].max(initial=0.0)
+        height = float(highest) * (1 + self.allowance)
+        if height <= self.best.height:
+            return self
+        return replace(self, best=self.at_height(self.best, height))
+
+    def at_height(self, dual: Dual, height: float) -> Dual:
+        factor, known = self._factor(height), self.problem.loss.conjugate
+        value = self.loss.dual_value(factor * dual.C) if known else factor * dual.tangent
+        return dual._replace(height=height, value=value)
+
+    def margin(self, objective: float, gap: float) -> float:
+        """By what share the best dual's height could rise before the gap is exceeded, up to 1."""
+        low, high = 0.0, 1.0
+        for _ in range(_SETTINGS.bisections):
+            middle = (low + high) / 2
+            value = self.at_height(self.best, self.best.height * (1 + middle)).value
+            low, high = (middle, high) if relative_gap(objective, value) <= gap else (low, middle)
+        return low
+
+    def _factor(self, height: float) -> float:
+        if height == 0:
+            return 1.0
+        ratio = self.problem.lam / height
+        return ratio if self.problem.interpolates else min(1.0, ratio)

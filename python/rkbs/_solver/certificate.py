@@ -1,0 +1,160 @@
+"""What the best dual must pass before its gap counts: a final search, or a proof."""
+
+import math
+from dataclasses import dataclass, replace
+from typing import NamedTuple, Self
+
+import numpy as np
+
+from .._base.budget import Budget
+from .._base.checks import Array
+from .._base.native import core
+from .bound import Bound, Dual
+from .effort import accuracy_for
+from .iterate import Iterate
+from .pool import Pool
+from .problem import Problem
+
+_EPSILON = float(np.finfo(float).eps)
+
+
+@dataclass(frozen=True)
+class _Settings:
+    # Shares of tol.
+    aim: float = 0.83  # the gap at which a check is tried: what it finds has room in the rest
+    allowance: float = 0.2  # set aside for the peaks that a final search misses,
+    kinked_allowance: float = 0.5  # and with two rectifier layers, whose peaks are most numerous
+    rise: float = 0.25  # a higher peak by this much makes the final search start over
+    limit: float = 0.97  # the gap at which a check fails: the rest is for rounding and finishing
+    cheap_margin: float = 0.15  # between the highest known peak and the level of a cheap proof
+    proof_aim: float = 0.5  # a proof's time falls steeply with the margin that it has
+
+    cheap_inputs: int = 2  # with one rectifier layer, a proof is then quicker than a final search
+    cheap_cells: int = 20_000  # for each share of its work: ten times what usual data take
+    alarm: float = 0.05  # of the level, at most: a peak just short of it would take for ever
+    operations: int = 100  # that round each term of a dual objective, besides its sum
+
+
+_SETTINGS = _Settings()
+
+
+class Proof(NamedTuple):
+    """A dual whose |g| an exhaustive method has bounded by lam, and a lower bound on the optimum."""
+
+    C: Array
+    value: float
+
+
+@dataclass(frozen=True, eq=False)
+class Certificate:
+    """What the checks have shown so far, and how to make the next.
+
+    It tries a proof of at most `cells` cells first. If that is undecided it stops trying, and
+    relies on final searches. With `cells` infinite, only a proof will do.
+    """
+
+    tol: float
+    cells: float
+    proof: Proof | None = None  # the best so far
+    passed: Dual | None = None  # the last dual to pass
+    value: float = 0.0  # the lower bound that it then gave
+
+    @classmethod
+    def usual(cls, problem: Problem, tol: float) -> Self:
+        """A user's loss is not proved unasked, since its convexity cannot be."""
+        space = problem.narrow
+        shallow = space._rectified and space.widths == (1,)
+        cheap = not space.widths or (shallow and space.inputs <= _SETTINGS.cheap_inputs)
+        return cls(tol, _SETTINGS.cheap_cells if cheap and problem.loss.conjugate else 0)
+
+    @property
+    def insists(self) -> bool:
+        return self.cells == math.inf
+
+    @property
+    def aim(self) -> float:
+        """The gap at which to check."""
+        return self.tol * (_SETTINGS.proof_aim if self.insists else _SETTINGS.aim)
+
+    def allowance(self, pool: Pool) -> float:
+        share = _SETTINGS.kinked_allowance if pool.kinked_twice else _SETTINGS.allowance
+        return 0.0 if self.cells else share * self.tol
+
+    def covers(self, bound: Bound) -> bool:
+        return self.passed is bound.best
+
+    def check(
+        self, bound: Bound, pool: Pool, iterate: Iterate, objective: float, budget: Budget
+    ) -> tuple[Self, Bound, Pool]:
+        """Any higher peak that the check finds lowers the bound and goes into the pool."""
+        if self.covers(bound):
+            return self, bound, pool
+        limit = _SETTINGS.limit * self.tol
+        if self.cells:
+            cheap = _SETTINGS.cheap_margin * self.tol
+            margin = bound.margin(objective, limit) if self.insists else cheap
+            proved, revised, pool = self.prove(bound, pool, iterate, margin, budget)
+            if proved.covers(bound) or revised is not bound or self.insists or budget.expired:
+                return proved, revised, pool
+            searching = replace(self, cells=0)
+            return searching, _allowing(bound, searching.allowance(pool)), pool
+        alarm = bound.problem.lam * (1 + bound.margin(objective, limit)) / (1 + bound.allowance)
+        bound, pool = final_search(bound, pool, iterate, self.tol, alarm, budget)
+        if budget.expired or bound.value < objective * (1 - limit):
+            return self, bound, pool
+        return replace(self, passed=bound.best, value=bound.value), bound, pool
+
+    def prove(
+        self, bound: Bound, pool: Pool, iterate: Iterate, margin: float, budget: Budget
+    ) -> tuple[Self, Bound, Pool]:
+        """Tries to prove that no peak is more than `margin` above the highest known one."""
+        problem, best = bound.problem, bound.best
+        level = max(best.height * (1 + margin), 0.0 if problem.interpolates else problem.lam)
+        alarm = level - min((level - best.height) / 2, _SETTINGS.alarm * level)
+        cells = int(min(self.cells, 2**62))
+        with budget.timing("proof"):
+            space, control = problem.narrow._core, budget.control()
+            verdict = core.decide(space, problem.X, best.C, level, alarm, cells, control)
+        if verdict.proved:
+            proof = _proof(replace(bound, best=bound.at_height(best, level)), iterate)
+            proof = self.proof if self.proof and self.proof.value > proof.value else proof
+            return replace(self, proof=proof, passed=best, value=proof.value), bound, pool
+        if len(verdict.peaks):
+            peaks, pool = pool.climb(
+                bound.C, verdict.peaks, accuracy_for(margin + _EPSILON), budget
+            )
+            bound = bound.revised(peaks.thetas, budget)
+        return self, bound, pool
+
+
+def final_search(
+    bound: Bound, pool: Pool, iterate: Iterate, tol: float, alarm: float, budget: Budget
+) -> tuple[Bound, Pool]:
+    """It ends early if the bound's own dual function has a peak over `alarm`."""
+    rise, accuracy = _SETTINGS.rise * tol, accuracy_for(tol)
+    peaks, pool = pool.final_search(bound.C, iterate, accuracy, rise, alarm, budget)
+    return bound.revised(peaks.thetas[:1], budget), pool
+
+
+def trivial_proof(iterate: Iterate) -> Proof:
+    """No loss is negative."""
+    return Proof(np.zeros_like(iterate.C), 0.0)
+
+
+def rounding(C: Array, iterate: Iterate) -> float:
+    """At least what rounding adds to the dual objective of C, in its terms and their sum."""
+    problem = iterate.problem
+    sizes = np.abs(problem.Y) + np.abs(iterate.Z) + np.abs(iterate.atoms.intercept)
+    terms = float((np.abs(C) * sizes).sum()) + abs(iterate.objective)
+    terms += problem.loss.labels * problem.Y.shape[1] * float(problem.weights.sum())
+    return _EPSILON * (C.size + _SETTINGS.operations) * terms
+
+
+def _proof(bound: Bound, iterate: Iterate) -> Proof:
+    value = bound.value - rounding(bound.C, iterate)
+    return Proof(bound.C, value) if value > 0 else trivial_proof(iterate)
+
+
+def _allowing(bound: Bound, allowance: float) -> Bound:
+    best = bound.at_height(bound.best, bound.best.height * (1 + allowance))
+    return replace(bound, best=best, allowance=allowance)

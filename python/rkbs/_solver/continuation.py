@@ -1,0 +1,244 @@
+"""The way from an easy problem to the real one. A solve chooses one of three.
+
+A smooth loss is approached through a falling lam. Any other, interpolation included, is approached
+through an augmented Lagrangian of falling softness. If that can fall no further in double
+precision, column generation takes over.
+"""
+
+import math
+from abc import ABC, abstractmethod
+from dataclasses import dataclass, replace
+from typing import Self
+
+import numpy as np
+
+from .._base.budget import Budget
+from . import finish
+from .bound import Bound
+from .effort import INTERCEPT_ALONE, Effort, Pace
+from .history import relative_gap
+from .incumbent import Incumbent
+from .iterate import Iterate, Surrogate
+from .pool import Pool
+from .problem import Atoms
+from .steps import refit
+
+
+@dataclass(frozen=True)
+class _Settings:
+    fall: float = 0.5  # of lam or the softness: one round can follow that
+    readiness: float = 5  # a problem is solved well enough once no peak is this many biases over
+    far_bias: float = 0.5  # with more, the dual says little about the real problem
+    least_bias: float = 0.12  # of the aim: less would not close the gap sooner
+    most_noise: float = 0.01  # of the aim, against lam: beyond it rounding would swamp the dual
+    resuming_fall: float = 0.25  # of the softness, while only the start's atoms are refitted
+    resuming_steps: int = 30  # cover the whole range of double precision
+    ripe_gap: float = 0.1  # before this, an interpolant is not worth its linear program
+    ripe_bias: float = 0.01
+    most_penalty: float = 1e12  # beyond it, HiGHS's tolerances would hide the norm
+    patience: int = 30  # programs in a row that come no closer to an interpolant,
+    closer: float = 0.95  # by this factor
+
+
+_SETTINGS = _Settings()
+
+
+@dataclass(frozen=True)
+class Continuation(ABC):
+    aim: float  # the gap to reach
+    keeping_up: bool = True  # whether the last round went on to a harder problem
+
+    @abstractmethod
+    def far(self, iterate: Iterate) -> bool:
+        """Whether the problem at hand is still far from the real one."""
+
+    @abstractmethod
+    def next(
+        self, iterate: Iterate, peak: float, bound: Bound, pool: Pool, budget: Budget
+    ) -> tuple["Continuation", Iterate]:
+        """The next problem, given the highest peak of the iterate's own dual function."""
+
+    @abstractmethod
+    def finish(self, iterate: Iterate, pool: Pool, budget: Budget) -> Iterate | None:
+        """The function in its final form, if it has one."""
+
+    def estimate(self, iterate: Iterate) -> float:
+        """The objective that finishing now would give."""
+        return iterate.objective
+
+    def gap(self, iterate: Iterate, lower: float) -> float:
+        """The gap to this lower bound that finishing now should give."""
+        return 1.0 if self.far(iterate) else relative_gap(self.estimate(iterate), lower)
+
+    def effort(self, iterate: Iterate, gap: float, pace: Pace) -> Effort:
+        """Brief rounds are enough while it is far and they keep up."""
+        return pace.effort(max(gap, self.aim), brief=self.keeping_up and self.far(iterate))
+
+    def due(self, iterate: Iterate, best: Incumbent, gap: float) -> bool:
+        """Whether finishing now would give a much better function to fall back on."""
+        return False
+
+    def disappointed(self) -> Self:
+        """After finishing has given less than the estimate."""
+        return self
+
+    @property
+    def exhausted(self) -> bool:
+        return False
+
+
+@dataclass(frozen=True)
+class FallingLam(Continuation):
+    def far(self, iterate: Iterate) -> bool:
+        return iterate.lam > iterate.problem.lam
+
+    def next(
+        self, iterate: Iterate, peak: float, bound: Bound, pool: Pool, budget: Budget
+    ) -> tuple[Continuation, Iterate]:
+        # A squared loss would turn into twice as much norm.
+        bias = 2 * iterate.loss / (iterate.loss + iterate.value) if iterate.loss > 0 else 0.0
+        ready = _ready(iterate, peak, bias)
+        lam = max(iterate.problem.lam, iterate.lam * (_SETTINGS.fall if ready else 1))
+        return replace(self, keeping_up=ready), iterate.with_lam(lam)
+
+    def finish(self, iterate: Iterate, pool: Pool, budget: Budget) -> Iterate | None:
+        return finish.tidied(iterate, self.aim, budget)
+
+
+@dataclass(frozen=True)
+class AugmentedLagrangian(Continuation):
+    doubt: float = 1.0  # of what the rest of an interpolant's residual will cost
+
+    def far(self, iterate: Iterate) -> bool:
+        return self.bias(iterate) > _SETTINGS.far_bias
+
+    def estimate(self, iterate: Iterate) -> float:
+        if not iterate.problem.interpolates:
+            return iterate.objective
+        missing = float((iterate.C * (iterate.problem.Y - iterate.Z)).sum())
+        return iterate.atoms.norm + self.doubt * abs(missing)
+
+    def bias(self, iterate: Iterate) -> float:
+        """The share of the estimate that is owed to the softness."""
+        interpolates, estimate = iterate.problem.interpolates, self.estimate(iterate)
+        floor = iterate.atoms.norm if interpolates else iterate.surrogate.loss.dual_value(iterate.C)
+        return 1 - floor / estimate if estimate > 0 else 0.0
+
+    def gap(self, iterate: Iterate, lower: float) -> float:
+        return max(super().gap(iterate, lower), iterate.problem.interpolates * self.bias(iterate))
+
+    def next(
+        self, iterate: Iterate, peak: float, bound: Bound, pool: Pool, budget: Budget
+    ) -> tuple[Continuation, Iterate]:
+        problem, bias = iterate.problem, self.bias(iterate)
+        noisy = self.noisy(iterate)
+        if noisy and finish.is_linear(problem):
+            successor = ColumnGeneration(self.aim, penalty=finish.first_penalty(iterate))
+            return successor.next(iterate, peak, bound, pool, budget)
+        ready = _ready(iterate, peak, bias)
+        harder = ready and not noisy and bias > _SETTINGS.least_bias * self.aim
+        softness = iterate.surrogate.softness * (_SETTINGS.fall if harder else 1)
+        # Interpolation stays centred at zero, which makes its bias an honest one.
+        centre = None if problem.interpolates or self.far(iterate) else bound.C
+        return replace(self, keeping_up=ready), iterate.softened(softness, centre)
+
+    def finish(self, iterate: Iterate, pool: Pool, budget: Budget) -> Iterate | None:
+        if not finish.is_linear(iterate.problem):
+            return finish.tidied(iterate, self.aim, budget)
+        iterate, pool = finish.sharpened(iterate, pool, self.aim, budget)
+        return finish.vertex(iterate, pool, finish.first_penalty(iterate), self.aim, budget)
+
+    def due(self, iterate: Iterate, best: Incumbent, gap: float) -> bool:
+        ripe = gap < _SETTINGS.ripe_gap and self.bias(iterate) < _SETTINGS.ripe_bias
+        return ripe and best.objective * (1 - _SETTINGS.ripe_bias) > self.estimate(iterate)
+
+    def disappointed(self) -> Self:
+        return replace(self, doubt=2 * self.doubt)
+
+    def noisy(self, iterate: Iterate) -> bool:
+        return iterate.noise > _SETTINGS.most_noise * self.aim * iterate.lam
+
+
+@dataclass(frozen=True)
+class ColumnGeneration(Continuation):
+    """Each problem is the linear program over more columns, which leaves the steps nothing to do."""
+
+    penalty: float = math.inf  # on an interpolant's residual, which keeps the program feasible
+    closest: float = math.inf  # the least residual since the last interpolant
+    idle: int = 0
+
+    def far(self, iterate: Iterate) -> bool:
+        return False
+
+    def estimate(self, iterate: Iterate) -> float:
+        return Incumbent.of(iterate).objective
+
+    def effort(self, iterate: Iterate, gap: float, pace: Pace) -> Effort:
+        return replace(super().effort(iterate, gap, pace), newton_steps=None, slide=0)
+
+    def next(
+        self, iterate: Iterate, peak: float, bound: Bound, pool: Pool, budget: Budget
+    ) -> tuple[Continuation, Iterate]:
+        vertex = finish.vertex(iterate, pool, self.penalty, self.aim, budget)
+        if vertex is None:
+            return replace(self, idle=self.idle + 1), iterate
+        miss = Incumbent.of(vertex).miss
+        if miss == 0:
+            return replace(self, closest=math.inf, idle=0), vertex
+        closer = miss < _SETTINGS.closer * self.closest
+        closest, idle = (miss, 0) if closer else (self.closest, self.idle + 1)
+        penalty = min(2 * self.penalty, _SETTINGS.most_penalty)
+        return replace(self, penalty=penalty, closest=closest, idle=idle), vertex
+
+    def finish(self, iterate: Iterate, pool: Pool, budget: Budget) -> Iterate | None:
+        return iterate
+
+    @property
+    def exhausted(self) -> bool:
+        return self.idle >= _SETTINGS.patience
+
+
+def begin(start: Atoms, pool: Pool, aim: float, budget: Budget) -> tuple[Continuation, Iterate]:
+    """The continuation, at the easiest problem whose solution is as good as the start."""
+    problem = pool.problem
+    if problem.loss.smooth:
+        iterate = refit(Surrogate.of(problem).at(start, budget), None, INTERCEPT_ALONE, budget)
+        if len(start.thetas):  # at an optimum, g is lam on every atom
+            values = problem.price(iterate.C, start.thetas, budget)
+            lam = float(np.average(values, weights=start.coefficients))
+        else:
+            lam = pool.highest(iterate, budget)
+        return FallingLam(aim), iterate.with_lam(max(problem.lam, lam))
+
+    constant, continuation = problem.atoms(None), AugmentedLagrangian(aim)
+    softness = float(np.abs(problem.Y - constant.intercept).max()) or 1.0  # nothing is clipped
+    iterate = Surrogate.of(problem, softness).at(constant, budget)
+    iterate = refit(iterate, None, INTERCEPT_ALONE, budget)
+    excess = pool.highest(iterate, budget) / problem.lam
+    iterate = iterate.softened(
+        softness * ((excess or 1) if problem.interpolates else max(1, excess))
+    )
+    if len(start.thetas):
+        iterate = _resumed(continuation, iterate, start, budget)
+    return continuation, iterate
+
+
+def _resumed(
+    continuation: AugmentedLagrangian, iterate: Iterate, start: Atoms, budget: Budget
+) -> Iterate:
+    """A function does not tell its softness. This lowers it until the start's atoms do as well."""
+    goal, slack = Incumbent.of(iterate.surrogate.at(start, budget)), 1 + continuation.aim
+    for _ in range(_SETTINGS.resuming_steps):
+        reached = Incumbent.of(iterate)
+        if reached.objective <= slack * goal.objective and reached.miss <= slack * goal.miss:
+            break
+        nearly = iterate.problem.interpolates and continuation.bias(iterate) < continuation.aim
+        if nearly or continuation.noisy(iterate) or budget.expired:
+            break
+        iterate = iterate.softened(iterate.surrogate.softness * _SETTINGS.resuming_fall)
+        iterate = refit(iterate, start.thetas, Effort(), budget)
+    return iterate
+
+
+def _ready(iterate: Iterate, peak: float, bias: float) -> bool:
+    return peak < iterate.lam * (1 + _SETTINGS.readiness * bias)

@@ -1,0 +1,114 @@
+"""The direct problem (68): a fixed number of atoms, with all their parameters trained."""
+
+import math
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from .._base.budget import Budget
+from .effort import Effort
+from .incumbent import Incumbent
+from .iterate import Iterate
+from .pool import Pool
+from .problem import Atoms, Problem
+from .rough import rough_round, rough_start
+from .steps import moved, refit, slide
+from .units import with_more_units
+
+
+@dataclass(frozen=True)
+class _Settings:
+    growing: Effort = Effort("brief", slide=100)  # noqa: RUF009 (it is immutable)
+    # After a change, the other atoms need only make up for it roughly.
+    mending: Effort = Effort(newton_steps=2, slide=60, rounding=0.01)  # noqa: RUF009
+    growth: float = 1 / 3  # of the atoms at a time: more would crowd onto the same residual
+    shrinkage: float = 1 / 4  # of the excess at a time, so that the rest can make up
+    exchanged: float = 1 / 8  # of the atoms, the weakest, are replaced once all are in place,
+    exchanges: int = 4  # this many times
+    rounds_for_each_doubling: int = 10  # a guard: three are enough if the new atoms stay
+    least_lam: float = 0.02  # of the highest peak: keeps to atoms that the weight does not crush
+    # The final descent sharpens the kinks and the loss in stages, and ends in double precision.
+    roundings: tuple[float, ...] = (0.03, 0.01, 0.003, 0.001, 0.0, 0.0)
+    sharpening: float = 0.3
+    rounded_accuracy: float = 4e-3
+    accuracy: float = 4e-7
+    growing_time: float = 0.7  # of the limit: the rest is for the descent
+
+
+_SETTINGS = _Settings()
+
+
+def solve_direct(
+    problem: Problem, start: Atoms, count: int, steps: int, seed: int, budget: Budget
+) -> Atoms:
+    """Exactly `count` atoms, of which those of no use have the coefficient 0."""
+    iterate = rough_start(problem, start, budget)
+    fallback = start if len(start.thetas) <= count else problem.atoms(None)
+    best = Incumbent.of(iterate.surrogate.at(fallback, budget))
+    hurried = budget.share(_SETTINGS.growing_time)
+    iterate = _shrunk(iterate, count, hurried)
+    best = best.against(iterate).against(_grown(iterate, count, seed, hurried))
+    iterate = iterate.surrogate.at(best.atoms, budget)
+    for number in range(
+        2 * problem.space.widths[-1].bit_length() if problem.space._rectified else 0
+    ):
+        if hurried.expired or (wider := with_more_units(iterate, (seed, number), hurried)) is None:
+            break
+        iterate = slide(wider, _SETTINGS.growing, hurried)
+        best = best.against(iterate)
+
+    iterate = rough_start(problem, iterate.atoms, budget)
+    evaluations = math.ceil(steps / len(_SETTINGS.roundings))
+    for rounding in _SETTINGS.roundings:
+        if softness := iterate.surrogate.softness:
+            iterate = iterate.softened(_SETTINGS.sharpening * softness)
+        accuracy = _SETTINGS.rounded_accuracy if rounding else _SETTINGS.accuracy
+        effort = Effort(accuracy=accuracy, slide=evaluations, rounding=rounding)
+        iterate = iterate.surrogate.at(moved(iterate, effort, budget), budget)
+        best = best.against(iterate)
+    spare = count - len(best.atoms.thetas)
+    return best.atoms.offered(problem.narrow.sample(spare + 1, problem.X, seed)[1:])
+
+
+def _shrunk(iterate: Iterate, count: int, budget: Budget) -> Iterate:
+    """Drops the atoms that matter least, a few at a time while there is time."""
+    while (excess := len(iterate.atoms.thetas) - count) > 0:
+        dropped = excess if budget.expired else math.ceil(_SETTINGS.shrinkage * excess)
+        iterate = slide(_without(iterate, dropped, budget), _SETTINGS.mending, budget)
+    return iterate
+
+
+def _grown(iterate: Iterate, count: int, seed: int, budget: Budget) -> Iterate:
+    """Adds atoms at peaks, and then exchanges the weakest. Returns the best on the way.
+
+    A rectifier's peaks have one last unit, so atoms that have no more stay in that narrow space.
+    """
+    whole, space, atoms = iterate.surrogate, iterate.problem.space, iterate.atoms
+    problem = iterate.problem
+    if (thetas := space._unpadded(atoms.thetas)) is not None:
+        problem, atoms = replace(problem, narrow=space._narrow), atoms._replace(thetas=thetas)
+    iterate, pool = rough_start(problem, atoms, budget), Pool.of(problem, seed)
+    best, exchanges = Incumbent.of(iterate), 0
+    for _ in range(_SETTINGS.exchanges + _SETTINGS.rounds_for_each_doubling * count.bit_length()):
+        full = len(iterate.atoms.thetas) == count
+        if (
+            budget.expired
+            or best.objective == 0
+            or (exchanges := exchanges + full) > _SETTINGS.exchanges
+        ):
+            break
+        if full:
+            iterate = _without(iterate, math.ceil(_SETTINGS.exchanged * count), budget)
+        size = len(iterate.atoms.thetas)
+        room = min(count - size, 1 + int(_SETTINGS.growth * size))
+        iterate = rough_start(problem, iterate.atoms, budget)
+        lam = max(problem.lam, _SETTINGS.least_lam * pool.highest(iterate, budget))
+        iterate, pool = rough_round(iterate.with_lam(lam), pool, _SETTINGS.growing, budget, room)
+        best = best.against(iterate)
+    thetas = space._padded(problem.narrow.unpack(best.atoms.thetas))
+    return whole.at(best.atoms._replace(thetas=thetas), budget)
+
+
+def _without(iterate: Iterate, count: int, budget: Budget) -> Iterate:
+    atoms = iterate.atoms.take(np.argsort(iterate.atoms.coefficients, kind="stable")[count:])
+    return refit(iterate.surrogate.at(atoms, budget), None, _SETTINGS.mending, budget)

@@ -1,0 +1,61 @@
+"""How hard a round works. The solvers, `train` and the estimators differ in this alone."""
+
+from dataclasses import dataclass
+from typing import Literal, NamedTuple, Self
+
+
+@dataclass(frozen=True)
+class Effort:
+    # A rough search makes one short climb from a few starts. A brief one takes one batch to the
+    # top. A full one grows until it finds enough peaks.
+    search: Literal["rough", "brief", "full"] = "full"
+    accuracy: float = 1e-3  # of g against lam, in the search and the refit
+    newton_steps: int | None = 20  # of a refit, if any: enough for all but a nearly flat loss
+    slide: int = 0  # evaluations
+    rounding: float = 0.03  # of a rectifier's kink in the slide, which lets atoms cross rows
+    recall: bool = False  # whether the refit after a slide may take the old atoms back
+
+
+INTERCEPT_ALONE = Effort(newton_steps=0)
+
+
+@dataclass(frozen=True)
+class _Settings:
+    accuracy: float = 0.03  # of the gap: finer work would be undone by the next peaks
+    coarsest: float = 1e-3  # below which peaks are told apart and ranked reliably
+    brief_slide: int = 50  # evaluations, while the next problem will move the atoms anyway
+    full_slide: int = 100
+    rounding: float = 0.3  # of the gap: its bias then stays below the gap
+    worthwhile: float = 0.5  # of the refit's gain: a slide that gains less makes the next wait
+    longest_pause: int = 15  # rounds: one slide in so many costs next to nothing
+
+
+_SETTINGS = _Settings()
+
+
+def accuracy_for(gap: float) -> float:
+    return min(_SETTINGS.coarsest, _SETTINGS.accuracy * gap)
+
+
+class Pace(NamedTuple):
+    """Slides become rarer while they gain less than new peaks do."""
+
+    pause: int = 0  # rounds between the last two
+    wait: int = 0  # rounds until the next
+
+    def effort(self, gap: float, brief: bool) -> Effort:
+        accuracy = accuracy_for(gap)
+        if brief:
+            return Effort("brief", accuracy, slide=_SETTINGS.brief_slide)
+        rounding = min(Effort.rounding, _SETTINGS.rounding * gap) / (1 + self.pause)
+        slide = 0 if self.wait else _SETTINGS.full_slide
+        return Effort("full", accuracy, slide=slide, rounding=rounding, recall=True)
+
+    def after(self, effort: Effort, refit_gain: float, slide_gain: float) -> Self:
+        if effort.search != "full":
+            return self
+        if self.wait:
+            return self._replace(wait=self.wait - 1)
+        worthwhile = slide_gain > _SETTINGS.worthwhile * refit_gain
+        pause = 0 if worthwhile else min(2 * self.pause + 1, _SETTINGS.longest_pause)
+        return self._replace(pause=pause, wait=pause)

@@ -1,0 +1,123 @@
+"""The final form of a function: a vertex of the linear program, or at least no spare atoms."""
+
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from .._base.budget import Budget
+from .._base.checks import Array
+from .._base.native import core
+from .._lp import highs
+from .._lp.program import Prices, Program, Vertex
+from .._model.convert import unsigned
+from .._model.losses import Maximum
+from .effort import Effort
+from .iterate import Iterate
+from .pool import Pool
+from .problem import Atoms, Problem
+from .steps import candidates, merged, moved, refit
+
+
+@dataclass(frozen=True)
+class _Settings:
+    spare_columns: int = 200  # of the program, besides two for each atom
+    penalty: float = 1e3  # on an interpolant's residual, against the largest |C|: never paid
+    accuracy: float = 0.01  # of tol: what finishing may cost
+    sharpenings: int = 8  # a guard: three or four are usual
+    sharpening: float = 8  # of the softness at each: the most that one refit absorbs
+    settled: float = 0.01  # a dual that moves by less leaves HiGHS only a few pivots
+    most_noise: float = 1e-5  # against lam: with more, a sharper refit would be led by rounding
+    radii: tuple[float, ...] = (1e-2, 1e-3, 3e-5, 3e-8)  # tried for merging, the boldest first
+    exact_radius: float = 3e-11  # changes the predictions by no more than rounding
+    mending: int = 30  # evaluations, to bring merged atoms to their common peak
+
+
+_SETTINGS = _Settings()
+
+
+def is_linear(problem: Problem) -> bool:
+    """Whether the problem over fixed atoms is a linear program within HiGHS's reach."""
+    return problem.loss._slopes is not None and highs.fits(problem.Y.size)
+
+
+def solve_program(
+    problem: Problem, start: Atoms, penalty: float, accuracy: float, budget: Budget
+) -> Vertex | None:
+    """Over the atoms of `start`. Interpolation may miss a target at the cost `penalty` per unit."""
+    assert problem.loss._slopes is not None
+    with budget.timing("program"):
+        values = np.empty((len(start.thetas), problem.Y.size))
+        core.kernel(problem.narrow._core, problem.X, start.thetas, values, budget.control())
+        slopes = (penalty, penalty) if problem.interpolates else problem.loss._slopes
+        prices = Prices(*np.outer(slopes, problem.weights / problem.lam))
+        if isinstance(problem.loss, Maximum):
+            prices = Prices(0 * prices.over, 0 * prices.under, 1 / problem.lam)
+        program = Program(values, start.coefficients, problem.Y, problem.intercept, prices, budget)
+        vertex = highs.solve(program, budget, accuracy)
+    return vertex and vertex._replace(C=vertex.C * problem.lam)
+
+
+def first_penalty(iterate: Iterate) -> float:
+    return _SETTINGS.penalty * float(np.abs(iterate.C).max())
+
+
+def vertex(
+    iterate: Iterate, pool: Pool, penalty: float, tol: float, budget: Budget
+) -> Iterate | None:
+    """The optimum over the atoms in use and the best of the pool, with the program's own dual."""
+    problem, offered = iterate.problem, iterate.atoms
+    count = _SETTINGS.spare_columns + len(offered.thetas)
+    choices = [problem.align(iterate.C, pool.thetas, budget)]
+    if problem.space.outputs > 1:  # the output directions of past duals are needed too
+        choices.append((pool.thetas, problem.price(iterate.C, pool.thetas, budget)))
+    for thetas, values in choices:
+        offered = offered.offered(thetas[np.argsort(-values, kind="stable")[:count]])
+    found = solve_program(problem, offered, penalty, _SETTINGS.accuracy * tol, budget)
+    if found is None:
+        return None
+    atoms = Atoms(*unsigned(problem.narrow, offered.thetas, found.coefficients), found.intercept)
+    centred = iterate.surrogate.at(atoms, budget).softened(iterate.surrogate.softness, found.C)
+    C: Array = centred.surrogate.loss.surrogate(problem.Y)[1]  # projected to where L* is finite
+    return replace(centred, C=C)
+
+
+def sharpened(iterate: Iterate, pool: Pool, tol: float, budget: Budget) -> tuple[Iterate, Pool]:
+    """Nearly solves the linear program over the pool, by steps far cheaper than HiGHS's."""
+    problem, effort = iterate.problem, Effort("rough", _SETTINGS.accuracy * tol)
+    for _ in range(_SETTINGS.sharpenings):
+        before = iterate.C
+        if iterate.noise > _SETTINGS.most_noise * iterate.lam or budget.expired:
+            break
+        iterate = iterate.softened(iterate.surrogate.softness / _SETTINGS.sharpening, before)
+        iterate = refit(iterate, None, effort, budget)
+        if problem.interpolates and len(iterate.atoms.thetas) < problem.Y.size:
+            pool = pool.search(iterate.C, iterate, effort, budget)[2]  # the last misses need atoms
+        iterate = _refitted_from(pool, iterate, effort, budget)
+        if np.abs(iterate.C - before).max() < _SETTINGS.settled * np.abs(before).max():
+            break
+    return iterate, pool
+
+
+def tidied(iterate: Iterate, tol: float, budget: Budget) -> Iterate:
+    """Merges atoms that share a peak, as far as that costs next to nothing."""
+    effort = Effort(accuracy=_SETTINGS.accuracy * tol, slide=_SETTINGS.mending, rounding=0.0)
+    at = iterate.surrogate.at
+    if not iterate.problem.loss.conjugate:  # its dual is tied to these very predictions
+        return at(merged(iterate, iterate.atoms, _SETTINGS.exact_radius, budget), budget)
+    for radius in _SETTINGS.radii:
+        atoms = merged(iterate, iterate.atoms, radius, budget)
+        if len(atoms.thetas) == len(iterate.atoms.thetas):
+            break
+        tidy = refit(at(moved(at(atoms, budget), effort, budget), budget), None, effort, budget)
+        if tidy.objective <= iterate.objective * (1 + effort.accuracy):
+            return tidy
+    return iterate
+
+
+def _refitted_from(pool: Pool, iterate: Iterate, effort: Effort, budget: Budget) -> Iterate:
+    for _ in range(3):
+        thetas = candidates(iterate, pool.thetas, effort, budget)
+        if not len(thetas):
+            break
+        iterate = refit(iterate, thetas, effort, budget)
+    return iterate

@@ -1,0 +1,42 @@
+"""What a solve records of each round."""
+
+import math
+from dataclasses import dataclass
+from typing import Literal
+
+from .._model.expansion import Expansion
+
+Status = Literal["converged", "time_limit", "round_limit", "stalled", "stopped"]
+
+
+def relative_gap(objective: float, dual_objective: float) -> float:
+    if objective == math.inf:
+        return objective
+    return max(0.0, objective - dual_objective) / objective if objective > 0 else 0.0
+
+
+@dataclass(frozen=True)
+class Round:
+    """The state of a solve after one round.
+
+    `objective` is the best attained so far: infinite while interpolation has no interpolant.
+    `dual_objective` is an estimate, and falls when a later search finds a higher peak.
+    """
+
+    number: int
+    seconds: float
+    objective: float
+    dual_objective: float
+    atoms: int
+    starts: int  # of this round's searches
+
+    @property
+    def gap(self) -> float:
+        return relative_gap(self.objective, self.dual_objective)
+
+
+@dataclass(frozen=True)
+class Progress(Round):
+    """What a callback is given: the round, and the best function so far."""
+
+    function: Expansion

@@ -1,0 +1,45 @@
+"""The best function that a solve has attained."""
+
+import math
+from typing import NamedTuple
+
+import numpy as np
+
+from .._base.budget import Budget
+from .._base.checks import Array
+from .._base.native import core
+from .iterate import Iterate
+from .problem import Atoms
+
+
+class Incumbent(NamedTuple):
+    """Until there is an interpolant, it is the closest function and its objective is infinite."""
+
+    atoms: Atoms
+    Z: Array
+    objective: float
+    miss: float = 0.0  # the norm of that closest function's residual
+
+    @classmethod
+    def of(cls, iterate: Iterate) -> "Incumbent":
+        problem, atoms, Z = iterate.problem, iterate.atoms, iterate.Z
+        if problem.interpolates and not problem.fits(Z):
+            return cls(atoms, Z, math.inf, math.sqrt(np.square(problem.Y - Z).sum()))
+        return cls(atoms, Z, iterate.objective)
+
+    def against(self, iterate: Iterate | None, good_enough: float = 0.0) -> "Incumbent":
+        """The better of the two. The iterate also wins with an objective that is good enough."""
+        if iterate is None:
+            return self
+        other = Incumbent.of(iterate)
+        wins = (other.objective, other.miss) <= (max(self.objective, good_enough), self.miss)
+        return other if wins else self
+
+    def thinned(self, iterate: Iterate, budget: Budget) -> "Incumbent":
+        """The same predictions from at most t * m atoms (Theorem 18), at no larger norm."""
+        problem = iterate.problem
+        if len(self.atoms.thetas) <= problem.Y.size:
+            return self
+        with budget.timing("program"):
+            atoms = Atoms(*core.thin(problem.narrow._core, problem.X, self.atoms, budget.control()))
+        return Incumbent.of(iterate.surrogate.at(atoms, budget))

@@ -1,0 +1,84 @@
+"""The smooth problem that a round works on, and a point of it."""
+
+import math
+from dataclasses import dataclass, replace
+from typing import Self
+
+import numpy as np
+
+from .._base.budget import Budget
+from .._base.checks import Array
+from .._base.native import core
+from .problem import Atoms, Problem
+
+_EPSILON = 1e-16
+_ATOM_SIZE = 0.3  # an atom's typical value, against the norm of its output layer
+
+
+@dataclass(frozen=True, eq=False)
+class Surrogate:
+    """loss(f(X)) + lam * norm(f), in which `lam` may be above the problem's.
+
+    With a `softness`, the loss is the augmented Lagrangian of the problem's: its dual pays
+    softness / 2 times the squared distance from a centre.
+    """
+
+    problem: Problem
+    loss: core.Loss
+    lam: float
+    softness: float = 0.0
+
+    @classmethod
+    def of(cls, problem: Problem, softness: float = 0.0, centre: Array | None = None) -> Self:
+        return cls(problem, problem.core_loss(centre, softness), problem.lam, softness)
+
+    def at(self, atoms: Atoms, budget: Budget) -> "Iterate":
+        atoms = atoms.alive()
+        Z = self.problem.predict(atoms, budget)
+        return Iterate(self, atoms, Z, *self.loss.surrogate(Z))
+
+
+@dataclass(frozen=True, eq=False)
+class Iterate:
+    """A function, with its predictions Z, and the surrogate's loss and dual C there."""
+
+    surrogate: Surrogate
+    atoms: Atoms
+    Z: Array
+    loss: float
+    C: Array
+
+    @property
+    def problem(self) -> Problem:
+        return self.surrogate.problem
+
+    @property
+    def lam(self) -> float:
+        return self.surrogate.lam
+
+    @property
+    def value(self) -> float:
+        """The surrogate's objective, which the steps lower."""
+        return self.loss + self.lam * self.atoms.norm
+
+    @property
+    def objective(self) -> float:
+        """That of the problem itself. Interpolation counts the norm alone."""
+        loss = self.surrogate.loss.value(self.Z) if self.surrogate.softness else self.loss
+        return loss + self.problem.lam * self.atoms.norm
+
+    @property
+    def noise(self) -> float:
+        """About how far rounding in the predictions moves g."""
+        size = _ATOM_SIZE * self.problem.narrow._core.layer_norm
+        error = _EPSILON * (np.abs(self.Z).max() + size * self.atoms.norm)
+        rows = math.sqrt(np.square(self.problem.weights).sum())
+        return float(error * size * rows / (self.surrogate.softness or 1.0))
+
+    def with_lam(self, lam: float) -> Self:
+        return replace(self, surrogate=replace(self.surrogate, lam=lam))
+
+    def softened(self, softness: float, centre: Array | None = None) -> "Iterate":
+        """The same function under another augmented Lagrangian, by default one centred at 0."""
+        surrogate = replace(Surrogate.of(self.problem, softness, centre), lam=self.lam)
+        return Iterate(surrogate, self.atoms, self.Z, *surrogate.loss.surrogate(self.Z))

@@ -1,0 +1,168 @@
+"""The peaks that a solve has found, and the searches that add to them."""
+
+import math
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from typing import Self
+
+import numpy as np
+
+from .._base.budget import Budget, Phase
+from .._base.checks import Array
+from .._base.native import core
+from .._base.rows import equal_rows
+from .._base.seeds import key
+from .._model.search import PeakFinder, Peaks, Points
+from .effort import Effort
+from .iterate import Iterate
+from .problem import Problem
+
+_PAIR = 2 * core.BATCH  # a batch of fresh starts and one of mutations
+
+
+@dataclass(frozen=True)
+class _Settings:
+    kept: int = 2000  # peaks, which cost little to price each round,
+    kept_for_each_atom: int = 4  # and more for a large function
+    rough_starts: int = 64  # find a few useful peaks while there are many
+    finalists: int = 10  # one start in so many: the others seldom overtake them,
+    least_finalists: int = 32  # but there are always enough to feed a refit
+    revisited: int = 32  # of the pool's highest, which have moved with the dual
+    scarce: int = 16  # with fewer peaks above lam, a round is not worth its refit
+    refit_cost: int = 3000  # atoms squared, for each parameter, that cost as much as a pair
+    atoms_for_each_pair: int = 20  # about as many useful peaks as a pair of batches finds
+    largest_round: int = 24  # the final search is at least this many times a round's
+    # The final search. A dual has about as many peaks near the top as the solution has atoms, and
+    # more places to hide them with every input and layer. Kinks upon kinks make by far the most.
+    starts_for_each_atom: tuple[int, int] = (8, 20)  # and dimension: usually, and with those
+    least_starts: tuple[int, int] = (3000, 20_000)
+    most_dimensions: int = 8
+    share_of_rounds: float = 0.25  # peaks that took the rounds many starts are rare
+    final_revisits: int = 256  # besides two for each atom
+
+
+_SETTINGS = _Settings()
+
+
+@dataclass(frozen=True, eq=False)
+class Pool:
+    problem: Problem
+    finder: PeakFinder
+    stream: tuple[int, ...]  # the seed, and what it is used for
+    thetas: Array
+    frontier: Sequence[Points] = ()
+    searches: int = 0
+    starts: int = 0  # of all searches
+    spent: int = 0  # of the rounds' full searches
+    pairs: int = 1  # of batches, in the next full search
+
+    @classmethod
+    def of(cls, problem: Problem, *stream: int, thetas: Array | None = None) -> Self:
+        thetas = problem.narrow._no_atoms if thetas is None else thetas
+        return cls(problem, PeakFinder(problem.narrow, problem.X), stream, thetas)
+
+    @property
+    def kinked_twice(self) -> bool:
+        """Whether an atom has two rectifier layers or more."""
+        return self.problem.narrow._rectified and len(self.problem.narrow.widths) > 1
+
+    def for_problem(self, problem: Problem) -> Self:
+        """The same peaks, for other targets or another lam."""
+        return replace(self, problem=problem, frontier=(), spent=0, pairs=1)
+
+    def including(self, *thetas: Array) -> Self:
+        return replace(self, thetas=np.concatenate([self.thetas, *thetas]))
+
+    def search(
+        self, C: Array, iterate: Iterate, effort: Effort, budget: Budget
+    ) -> tuple[Peaks, float, Self]:
+        """A round's search. Returns its peaks, the highest that is known for C, and the pool."""
+        atoms, lam = iterate.atoms.thetas, iterate.lam
+        pool, highest = self._ranked(C, atoms, budget)
+        pairs, revisits = 1, pool.thetas[: _SETTINGS.revisited]
+        if effort.search == "full":
+            pairs = max(self.pairs, _pairs_worth_a_refit(atoms))
+            revisits = np.concatenate([atoms[self.searches % 2 :: 2], revisits])
+        rough = effort.search == "rough"
+        starts = _SETTINGS.rough_starts if rough else pairs * _PAIR
+        size = core.SearchBudget(
+            starts, _finalists(starts), lam, effort.accuracy, rough, self.searches
+        )
+        peaks, pool = pool._find(C, size, atoms, revisits, "search", budget)
+        if effort.search == "full":
+            scarce = (peaks.values > lam * (1 + effort.accuracy)).sum() < _SETTINGS.scarce
+            most = self._usual_starts(atoms) // (_SETTINGS.largest_round * _PAIR)
+            pairs = max(1, min(most, self.pairs + (1 if scarce else -1)))
+            pool = replace(pool, pairs=pairs, spent=self.spent + starts)
+        return peaks, max(highest, peaks.highest), pool
+
+    def highest(self, iterate: Iterate, budget: Budget) -> float:
+        """Roughly the highest peak of the iterate's own dual function."""
+        return self.search(iterate.C, iterate.with_lam(math.inf), Effort("rough"), budget)[1]
+
+    def final_search(
+        self, C: Array, iterate: Iterate, accuracy: float, rise: float, alarm: float, budget: Budget
+    ) -> tuple[Peaks, Self]:
+        """A search tens of times as large, for a C whose highest known peak is about lam.
+
+        It starts over when the highest peak rises by the share `rise`, and ends at one over `alarm`.
+        """
+        atoms, lam = iterate.atoms.thetas, self.problem.lam
+        pool, _ = self._ranked(C, atoms, budget)
+        known = pool.thetas[: _SETTINGS.final_revisits + 3 * len(atoms)]
+        usual = self._usual_starts(atoms) * self.finder.jaggedness(C, lam) ** 2
+        patience = math.ceil(max(usual, _SETTINGS.share_of_rounds * self.spent))
+        starts = _PAIR * max(2, math.ceil(patience / (_SETTINGS.largest_round * _PAIR)))
+        size = core.SearchBudget(
+            starts, _finalists(starts), lam, accuracy, False, self.searches, patience, rise, alarm
+        )
+        return pool._find(C, size, known, known, "final search", budget)
+
+    def climb(self, C: Array, thetas: Array, accuracy: float, budget: Budget) -> tuple[Peaks, Self]:
+        """The peaks above these points."""
+        size = core.SearchBudget(0, 0, self.problem.lam, accuracy)
+        return self._find(C, size, thetas[:0], thetas, "proof", budget)
+
+    def _find(
+        self,
+        C: Array,
+        size: core.SearchBudget,
+        parents: Array,
+        revisits: Array,
+        phase: Phase,
+        budget: Budget,
+    ) -> tuple[Peaks, Self]:
+        stream = key(*self.stream, self.searches)
+        with budget.timing(phase):
+            found = self.finder.find(C, size, stream, budget, parents, revisits, self.frontier)
+        searches, starts = self.searches + 1, self.starts + found.starts
+        pool = replace(self, frontier=found.frontier, searches=searches, starts=starts)
+        return found.peaks, pool.including(found.peaks.thetas)
+
+    def _ranked(self, C: Array, atoms: Array, budget: Budget) -> tuple[Self, float]:
+        """With the atoms, and cut to the peaks that are highest for C, in order. And the highest."""
+        with budget.timing("search"):
+            thetas = np.concatenate([self.thetas, atoms])
+            thetas = thetas[np.sort(equal_rows(thetas)[0])]
+            values = self.problem.align(C, thetas, budget)[1]
+        count = _SETTINGS.kept + _SETTINGS.kept_for_each_atom * len(atoms)
+        ranked = thetas[np.argsort(-values, kind="stable")[:count]]
+        return replace(self, thetas=ranked), float(values.max(initial=0.0))
+
+    def _usual_starts(self, atoms: Array) -> int:
+        """The size of the final search for a usual dual of this shape."""
+        space, kind = self.problem.narrow, self.kinked_twice
+        dimensions = min(space.inputs * max(len(space.widths), 1), _SETTINGS.most_dimensions)
+        each = _SETTINGS.starts_for_each_atom[kind] * dimensions
+        return each * len(atoms) + _SETTINGS.least_starts[kind]
+
+
+def _finalists(starts: int) -> int:
+    return max(_SETTINGS.least_finalists, starts // _SETTINGS.finalists)
+
+
+def _pairs_worth_a_refit(atoms: Array) -> int:
+    """A refit costs the square of the atoms, so with many it pays to bring it more peaks."""
+    count, parameters = atoms.shape
+    affordable = count**2 // (_SETTINGS.refit_cost * parameters)
+    return 1 + min(count // _SETTINGS.atoms_for_each_pair, affordable)

@@ -1,0 +1,179 @@
+"""A checked learning problem, and a point of it."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+from typing import NamedTuple
+
+import numpy as np
+from numpy.typing import ArrayLike, NDArray
+
+from .._base import checks
+from .._base.budget import Budget
+from .._base.checks import Array
+from .._base.native import core
+from .._base.rows import equal_rows
+from .._model.convert import narrowed, unsigned
+from .._model.expansion import Expansion
+from .._model.losses import Equality, Loss
+from .._model.space import Space
+
+RESIDUAL = 1e-8  # the most that an interpolant misses by, as a share of max|Y|
+_MOST_CLASHES = 5  # that an error lists
+
+
+class Atoms(NamedTuple):
+    """A function in the narrow space. Coefficients are positive: signs are in the thetas."""
+
+    thetas: Array
+    coefficients: Array
+    intercept: Array
+
+    def take(self, rows: NDArray[np.intp] | NDArray[np.bool_]) -> Atoms:
+        return Atoms(self.thetas[rows], self.coefficients[rows], self.intercept)
+
+    def alive(self) -> Atoms:
+        return self.take(self.coefficients > 0)
+
+    @property
+    def norm(self) -> float:
+        return float(self.coefficients.sum())
+
+    def offered(self, thetas: Array) -> Atoms:
+        """The same function, with more atoms at zero."""
+        coefficients = np.concatenate([self.coefficients, np.zeros(len(thetas))])
+        return Atoms(np.concatenate([self.thetas, thetas]), coefficients, self.intercept)
+
+
+@dataclass(frozen=True, eq=False)
+class Problem:
+    """loss(f(X), Y) + lam * norm(f). Interpolation is the loss `Equality` with lam = 1.
+
+    X, Y and weights hold the rows that matter, which are `rows` of the user's `given_X`.
+    """
+
+    space: Space
+    narrow: Space  # where the atoms are looked for
+    X: Array
+    Y: Array
+    weights: Array
+    loss: Loss
+    lam: float
+    intercept: bool
+    given_X: Array
+    rows: NDArray[np.intp]
+    vector: bool  # whether the user's Y, and so f(X), has one axis
+
+    @classmethod
+    def checked(
+        cls,
+        space: Space,
+        X: ArrayLike,
+        Y: ArrayLike,
+        loss: Loss,
+        lam: float,
+        intercept: bool,
+        sample_weight: ArrayLike | None = None,
+    ) -> Problem:
+        checks.exactly("space", space, [Space], "an rkbs.Space")
+        intercept = checks.flag("intercept", intercept)
+        X = checks.frozen(checks.table("X", X, space.inputs, checks.LARGEST_FEATURE))
+        given_Y = checks.real_array("Y", Y)
+        Y = loss._targets(given_Y, space.outputs)
+        checks.same_rows("Y", Y, X)
+        if 0 < np.abs(Y).max() < 1 / checks.LARGEST_VALUE:
+            raise ValueError("Y is so small that its square would underflow. Rescale it.")
+        weights = checks.row_weights(sample_weight, len(X))
+        rows = _distinct_rows(X, Y) if isinstance(loss, Equality) else np.flatnonzero(weights)
+        if intercept:
+            loss._check_intercept(Y[rows])
+        vector = given_Y.ndim == 1 and space.outputs == 1
+        kept = X if len(rows) == len(X) else X[rows]
+        return cls(
+            space,
+            space._narrow,
+            kept,
+            Y[rows],
+            weights[rows],
+            loss,
+            lam,
+            intercept,
+            X,
+            rows,
+            vector,
+        )
+
+    @property
+    def interpolates(self) -> bool:
+        return isinstance(self.loss, Equality)
+
+    def core_loss(self, centre: Array | None = None, softness: float = 0.0) -> core.Loss:
+        centre = np.zeros_like(self.Y) if centre is None else centre
+        return self.loss._core(self.Y, self.weights, self.vector, centre, softness)
+
+    def predict(self, atoms: Atoms, budget: Budget) -> Array:
+        return core.Expansion(self.narrow._core, *atoms).values(self.X, budget.control())
+
+    def fits(self, Z: Array) -> bool:
+        """Whether these predictions interpolate, with room for another order of summation."""
+        return bool(np.abs(Z - self.Y).max() <= RESIDUAL / 2 * np.abs(self.Y).max())
+
+    def price(self, C: Array, thetas: Array, budget: Budget) -> Array:
+        """g at each theta."""
+        return core.dual_values(self.narrow._core, self.X, C, thetas, budget.control())
+
+    def align(self, C: Array, thetas: Array, budget: Budget) -> tuple[Array, Array]:
+        """The thetas with the output layers that are best for C, and g at those."""
+        return core.align(self.narrow._core, self.X, C, thetas, budget.control())
+
+    def leaders(self, thetas: Array, radius: float, budget: Budget) -> NDArray[np.intp]:
+        """For each theta, the first whose values are within the relative distance `radius`."""
+        return core.leaders(
+            self.narrow._core, self.X, thetas, radius, len(thetas), budget.control()
+        )
+
+    def atoms(self, start: Expansion | None) -> Atoms:
+        """The function to start from, by default a constant."""
+        if start is None:
+            return Atoms(self.narrow._no_atoms, np.zeros(0), np.median(self.Y, 0) * self.intercept)
+        if not isinstance(start, Expansion):
+            raise ValueError(
+                f"start must be an Expansion, such as solution.function, got {type(start)}."
+            )
+        if start._scaled:
+            raise ValueError(
+                "start scales its inputs or outputs, as an estimator's function does. Pass "
+                "Expansion(f.space, f.thetas, f.coefficients), and scale the data as f does."
+            )
+        start = start.embed(self.space)
+        atoms = unsigned(self.space, start.thetas, start.coefficients)
+        if self.narrow != self.space:
+            atoms = narrowed(self.space, *atoms)
+        return Atoms(*atoms, start.intercept * self.intercept).alive()
+
+    def function(self, atoms: Atoms) -> Expansion:
+        thetas = self.space._padded(self.narrow.unpack(atoms.thetas))
+        return Expansion(
+            self.space, thetas, atoms.coefficients, atoms.intercept, vector=self.vector
+        )
+
+    def given_shape(self, C: Array) -> Array:
+        """A dual in the shape of the user's Y, with zeros for the rows that were left out."""
+        full = np.zeros((len(self.given_X), self.space.outputs))
+        full[self.rows] = C
+        return checks.frozen(full[:, 0] if self.vector else full)
+
+
+def _distinct_rows(X: Array, Y: Array) -> NDArray[np.intp]:
+    """The first of each set of equal rows of X, whose targets must agree."""
+    first, group = equal_rows(X)
+    leader = first[group]
+    clashes = np.flatnonzero(np.abs(Y - Y[leader]).max(axis=1) > RESIDUAL / 4 * np.abs(Y).max())
+    if len(clashes):
+        pairs = ", ".join(f"{leader[row]} and {row}" for row in clashes[:_MOST_CLASHES])
+        more = f" (of {len(clashes)} pairs)" if len(clashes) > _MOST_CLASHES else ""
+        raise ValueError(
+            f"X has equal rows whose targets in Y differ: rows {pairs}{more}. No function "
+            "interpolates them. Use rkbs.regularize, or average their targets."
+        )
+    return np.sort(first)

@@ -1,0 +1,42 @@
+"""The keywords that all solvers share. `rkbs.interpolate` says what each means."""
+
+from collections.abc import Callable
+from concurrent.futures import Executor
+from typing import TypedDict
+
+from .._base import checks
+from .._base.budget import Budget
+from .history import Progress
+
+
+class Keywords(TypedDict, total=False):
+    tol: float
+    time_limit: float | None
+    max_rounds: int
+    seed: int
+    threads: int | None
+    executor: Executor | None
+    progress: bool | None
+    callback: Callable[[Progress], bool | None] | None
+
+
+class Settings:
+    """Checked, with their defaults. Making them starts the clock, unless a budget is given."""
+
+    def __init__(self, keywords: Keywords, budget: Budget | None = None) -> None:
+        if unknown := keywords.keys() - Keywords.__annotations__.keys():
+            raise TypeError(
+                f"There is no keyword {min(unknown)!r}. Besides those in its signature, a solver "
+                f"takes {', '.join(Keywords.__annotations__)}."
+            )
+        get = keywords.get
+        self.tol = checks.number("tol", get("tol", 1e-2), 0, 1)
+        self.max_rounds = checks.integer("max_rounds", get("max_rounds", 5000), 1)
+        self.seed = checks.integer("seed", get("seed", 0), 0)
+        self.budget = budget or Budget.checked(get("threads"), get("time_limit"), get("executor"))
+        self.progress = (
+            None if get("progress") is None else checks.flag("progress", get("progress"))
+        )
+        self.callback = get("callback")
+        if self.callback is not None and not callable(self.callback):
+            raise ValueError(f"callback must be a function of one argument, got {self.callback!r}.")

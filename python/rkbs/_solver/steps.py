@@ -1,0 +1,94 @@
+"""The primal steps of a round. Each returns an iterate whose surrogate objective is no higher."""
+
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from .._base.budget import Budget
+from .._base.checks import Array
+from .._base.native import core
+from .effort import Effort
+from .iterate import Iterate
+from .problem import Atoms
+
+
+@dataclass(frozen=True)
+class _Settings:
+    most_candidates: int = 1000  # a refit's time and memory grow with the square of its atoms
+    least_candidates: int = 100  # so few cost nothing, however small the function
+    useful_height: float = 0.9  # of lam: a lower peak stays lower while the refit moves the dual
+    finest_accuracy: float = 1e-11  # that g can be computed to
+    noise_margin: float = 10  # the noise is only an estimate
+    slide_gain: float = 1e-4  # of the accuracy: a slide's step that gains less is idle
+    merge_radius: float = 3  # times the accuracy: merging atoms that close costs less than it
+    single_accuracy: float = 1e-8  # a smaller gain is lost in single precision,
+    single_noise: float = 1e-11  # as g is, if double precision already errs by this share of lam
+
+
+_SETTINGS = _Settings()
+
+
+def refit(iterate: Iterate, candidates: Array | None, effort: Effort, budget: Budget) -> Iterate:
+    """Solves the convex problem over the atoms in use, the first candidates and the intercept."""
+    if effort.newton_steps is None:
+        return iterate
+    if candidates is None:
+        candidates = iterate.atoms.thetas[:0]
+    return iterate.surrogate.at(weighed(iterate, candidates, effort, budget), budget)
+
+
+def weighed(iterate: Iterate, candidates: Array, effort: Effort, budget: Budget) -> Atoms:
+    """What a refit finds, with the atoms and candidates of coefficient 0 still in their places."""
+    offered = iterate.atoms.offered(candidates[: _SETTINGS.most_candidates])
+    accuracy = max(effort.accuracy, _SETTINGS.finest_accuracy)
+    tolerance = accuracy * iterate.lam + _SETTINGS.noise_margin * iterate.noise
+    with budget.timing("refit"):
+        arguments = _arguments(iterate, offered)
+        return Atoms(*core.refit(*arguments, effort.newton_steps or 0, tolerance, budget.control()))
+
+
+def candidates(iterate: Iterate, thetas: Array, effort: Effort, budget: Budget) -> Array:
+    """Those that a refit might use, the highest first, with their output layers aligned."""
+    with budget.timing("refit"):
+        thetas, values = iterate.problem.align(iterate.C, thetas, budget)
+    if values.max(initial=0.0) <= iterate.lam * (1 + effort.accuracy):
+        return thetas[:0]
+    count = max(_SETTINGS.least_candidates, len(iterate.atoms.thetas))
+    order = np.argsort(-values, kind="stable")[:count]
+    return thetas[order[values[order] > _SETTINGS.useful_height * iterate.lam]]
+
+
+def slide(iterate: Iterate, effort: Effort, budget: Budget) -> Iterate:
+    """Moves all atoms together, merges those that meet, and refits."""
+    if not effort.slide:
+        return iterate
+    atoms = merged(iterate, moved(iterate, effort, budget), effort.accuracy, budget)
+    # On a kink, an atom's old place and its new one can both be of use.
+    old = iterate.atoms.thetas if effort.recall else None
+    after = refit(iterate.surrogate.at(atoms, budget), old, effort, budget)
+    return after if after.value <= iterate.value else iterate  # rounded kinks can mislead
+
+
+def moved(iterate: Iterate, effort: Effort, budget: Budget) -> Atoms:
+    """The slide's descent alone."""
+    gain = _SETTINGS.slide_gain * effort.accuracy
+    quiet = iterate.noise < _SETTINGS.single_noise * iterate.lam
+    single = quiet and gain >= _SETTINGS.single_accuracy
+    with budget.timing("slide"):
+        limits = core.Slide(effort.slide, effort.rounding, gain, single)
+        return Atoms(*core.slide(*_arguments(iterate, iterate.atoms), limits, budget.control()))
+
+
+def merged(iterate: Iterate, atoms: Atoms, accuracy: float, budget: Budget) -> Atoms:
+    """Gives each atom's coefficient to a larger one, if any, of nearly equal values."""
+    atoms = atoms.take(np.argsort(-atoms.coefficients, kind="stable"))
+    with budget.timing("slide"):
+        leaders = iterate.problem.leaders(atoms.thetas, _SETTINGS.merge_radius * accuracy, budget)
+    sums = np.bincount(leaders, atoms.coefficients, len(leaders)).astype(float)
+    return atoms._replace(coefficients=sums).alive()
+
+
+def _arguments(iterate: Iterate, atoms: Atoms) -> tuple[core.Space, Array, Any, float, bool, Atoms]:
+    problem, loss = iterate.problem, iterate.surrogate.loss
+    return problem.narrow._core, problem.X, loss, iterate.lam, problem.intercept, atoms

@@ -1,0 +1,30 @@
+"""Keeping the size of an outlier out of a robust fit.
+
+Far from a target, a robust loss has a constant slope. So moving a distant target closer changes the
+objective by a constant and leaves its minimiser alone, but that constant no longer swamps every
+relative tolerance.
+"""
+
+import numpy as np
+
+from .._base.checks import Array
+from .._model.losses import Absolute, Euclidean, Huber, Loss, Quantile
+
+_REACH = 8  # times the largest prediction, or the targets' spread: room for the next step
+
+
+def is_robust(loss: Loss) -> bool:
+    return isinstance(loss, Absolute | Euclidean | Huber | Quantile)
+
+
+def reach(loss: Loss, Z: Array | float = 0.0) -> float:
+    """How far from 0 a scaled target must lie to be out of the reach of these predictions."""
+    if not is_robust(loss):
+        return np.inf
+    return _REACH * max(1.0, float(np.abs(Z).max())) + getattr(loss, "delta", 0.0)
+
+
+def drawn_in(loss: Loss, Y: Array, limit: float) -> Array:
+    if not isinstance(loss, Euclidean):
+        return np.clip(Y, -limit, limit)
+    return Y / np.maximum(1.0, np.abs(Y).max(axis=1, keepdims=True) / limit)
