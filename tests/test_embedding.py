@@ -74,6 +74,23 @@ def test_time_limit_is_kept(rows, loss):
     assert "time_limit" in str(caught[0].message)
 
 
+@pytest.mark.full_speed
+def test_train_keeps_its_time_limit():
+    space, (X, Y) = rkbs.Space(8, 1, (4, 1), "tanh", rkbs.Gaussian(3)), data(5000, 8)
+    start, began = rkbs.Expansion(space, space.sample(1500), 1e-2), time.monotonic()
+    with pytest.warns(rkbs.ConvergenceWarning, match="time_limit"):
+        rkbs.train(space, X, Y, 20, start=start, time_limit=0.3)
+    assert time.monotonic() - began < 1.3
+
+
+@pytest.mark.full_speed
+def test_a_callback_can_stop_a_long_round():
+    began, (X, Y) = time.monotonic(), data(200_000, 8)
+    solution = rkbs.regularize(rkbs.Space(8, 1, (16, 16)), X, Y, 0.01, callback=lambda _: True)
+    assert solution.status == "stopped"
+    assert time.monotonic() - began < 3
+
+
 def test_highs_is_not_asked_to_factorise_while_it_holds_the_gil(monkeypatch):
     """It does so for an alien basis, which on thousands of rows would hold Ctrl-C up."""
     aliens, set_basis = [], highspy.Highs.setBasis
@@ -137,7 +154,8 @@ before = state()
 {SETUP}
 solve()
 assert state() == before
-assert not {{"sklearn", "scipy", "matplotlib", "torch", "onnx", "joblib", "loky"}} & set(sys.modules)
+extras = {{"sklearn", "scipy", "matplotlib", "torch", "onnx", "joblib", "loky"}}
+assert not extras & set(sys.modules)
 for thread in set(threading.enumerate()) - {{threading.main_thread()}}:
     thread.join(5)
 assert threading.active_count() == 1
@@ -170,6 +188,8 @@ def test_the_default_thread_count_respects_every_limit(python, tmp_path):
     assert python(ask, env=os.environ | {"OMP_NUM_THREADS": "1"}).stdout == "1\n"
     for before in (pin, "import rkbs; rkbs.build_info()\n" + pin, quota):
         assert python(before + ask).stdout == "1\n"
+    bound = python(ask, env=os.environ | {"OMP_PROC_BIND": "true"})
+    assert bound.stdout == python(ask).stdout
     with threadpoolctl.threadpool_limits(1):
         assert rkbs.build_info()["threads"] == 1
     nested = Parallel(2)(delayed(rkbs.build_info)() for _ in range(2))

@@ -1,3 +1,5 @@
+import io
+
 import numpy as np
 import onnx
 import onnxruntime
@@ -28,9 +30,49 @@ def test_onnx(f, tmp_path):
     np.testing.assert_allclose(values, f(X), atol=1e-5)
 
 
+@pytest.mark.parametrize("f", FUNCTIONS)
+def test_onnx_in_double_precision_throughout(f, tmp_path):
+    np.testing.assert_allclose(run_onnx(f, tmp_path / "f.onnx", X), f(X), atol=1e-13)
+
+
 def test_onnx_takes_features_far_from_zero(tmp_path):
     f = random_function(rkbs.Space(3, 1, (2,)), input_shift=1e9)
     np.testing.assert_allclose(run_onnx(f, tmp_path / "f.onnx", X + 1e9), f(X + 1e9), atol=1e-5)
+
+
+def run_default(f, X):
+    """The values, and the type of input that the model asks for."""
+    f.to_onnx(buffer := io.BytesIO())
+    session = onnxruntime.InferenceSession(buffer.getvalue())
+    dtype = np.float64 if "double" in session.get_inputs()[0].type else np.float32
+    return session.run(None, {"X": X.astype(dtype)})[0], dtype
+
+
+@pytest.mark.parametrize("f", FUNCTIONS)
+def test_an_ordinary_function_takes_float32_by_default(f):
+    assert run_default(f, X)[1] == np.float32
+
+
+def delicate(case):
+    rng = np.random.default_rng(0)
+    x, y = rng.standard_normal((14, 2)), rng.standard_normal(14)
+    space = rkbs.Space(2, 1, (2,), "tanh", rkbs.Gaussian(3))
+    if case == "timestamp":
+        return random_function(space, input_shift=1.7e9, input_scale=100), 1.7e9 + 100 * x
+    if case == "large targets":
+        return rkbs.Expansion(space, space.sample(5), 1.0, 1e8), x
+    if case in ("softplus", "sigmoid", "silu"):  # their atoms cancel
+        return rkbs.interpolate(rkbs.Space(2, 1, (1,), case), x, y, tol=0.1).function, x
+    x = {"offset": x + 1e4, "narrow": 1e-4 * x + 0.5}[case]
+    return rkbs.interpolate(rkbs.Space(2), x, y, tol=0.1).function, x
+
+
+@pytest.mark.parametrize(
+    "case", ["timestamp", "large targets", "softplus", "sigmoid", "silu", "offset", "narrow"]
+)
+def test_the_default_export_has_the_precision_that_it_needs(case):
+    f, x = delicate(case)
+    assert np.abs(run_default(f, x)[0] - f(x)).max() < 1e-4 * np.ptp(f(x))
 
 
 def test_onnx_grows_linearly(tmp_path):
@@ -50,3 +92,24 @@ def test_torch(f):
     values.square().sum().backward()
     torch.optim.SGD(module.parameters(), 1e-4).step()
     assert module(torch.tensor(X)).square().sum() < values.square().sum()
+
+
+def test_the_torch_module_runs_without_rkbs(tmp_path, python):
+    """By the route of docs/formats.md, and by a plain pickle."""
+    torch = pytest.importorskip("torch")
+    f, example = FUNCTIONS[4], torch.tensor(X)
+    program = torch.export.export(
+        f.to_torch(), (example,), dynamic_shapes=[{0: torch.export.Dim.AUTO}]
+    )
+    torch.export.save(program, tmp_path / "f.pt2")
+    torch.save(f.to_torch(), tmp_path / "f.pt")
+    np.savez(tmp_path / "data.npz", X=X[:5], Y=f(X[:5]))
+    code = """
+        sys.modules["rkbs"] = None
+        import numpy as np, torch
+        data = np.load("data.npz")
+        for module in (torch.export.load("f.pt2").module(), torch.load("f.pt", weights_only=False)):
+            values = module(torch.tensor(data["X"])).detach().numpy()
+            print(np.abs(values - data["Y"]).max() < 1e-12)
+    """
+    assert python(code, cwd=tmp_path).stdout.split() == ["True"] * 2

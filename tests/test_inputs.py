@@ -99,7 +99,8 @@ def test_bad_data_is_refused_by_name(x, y, message):
         {"lam": 0}, {"lam": -1}, {"lam": np.nan}, {"lam": "1"}, {"tol": 0}, {"time_limit": -1},
         {"threads": 0}, {"threads": 10**6}, {"seed": -1}, {"max_rounds": 0.5}, {"callback": 3},
         {"sample_weight": -np.ones(9)}, {"sample_weight": np.zeros(9)}, {"sample_weight": [1]},
-        {"start": "f"}, {"executor": 2},
+        {"start": "f"}, {"executor": 2}, {"intercept": "linear"}, {"intercept": None},
+        {"progress": "no"}, {"lam": True}, {"loss": type("Mine", (rkbs.Huber,), {})()},
     ],
     ids=str,
 )  # fmt: skip
@@ -117,12 +118,24 @@ def test_bad_options_are_refused_by_name(options):
         {"widths": (0,)},
         {"activation": "gelu"},
         {"weight": 1},
+        {"weight": type("Mine", (rkbs.Gaussian,), {})()},
+        {"activation": type("Mine", (rkbs.LeakyReLU,), {})()},
+        {"widths": {4, 2}},
     ],
     ids=str,
 )
 def test_bad_spaces_are_refused_by_name(options):
     with pytest.raises(ValueError, match=next(iter(options))):
         rkbs.Space(**({"inputs": 2} | options))
+
+
+def test_arguments_that_would_be_ignored_are_refused():
+    with pytest.raises(ValueError, match="n_lams"):
+        rkbs.path(SPACE, X, Y, [1.0], n_lams=5)
+    with pytest.raises(TypeError, match="tolerance"):
+        rkbs.interpolate(SPACE, X, Y, tolerance=0.1)
+    with pytest.raises(ValueError, match="vector"):
+        rkbs.Expansion(SPACE, [], [], vector="no")
 
 
 def test_bad_thetas_are_refused_from_inside_the_parallel_region():

@@ -108,7 +108,8 @@ def test_the_gap_of_a_jagged_dual_survives_a_larger_search():
     X = np.unique(np.exp(rng.integers(0, 6, (200, 4)) * 0.7), axis=0)
     X = (X - X.mean(axis=0)) / X.std(axis=0)
     solution = rkbs.interpolate(rkbs.Space(4), X, rng.standard_normal(len(X)))
-    assert solution.dual_function.peaks(20 * solution.history[-1].starts, seed=1).values[0] < 1.01
+    highest = solution.dual_function.peaks(20 * solution.history[-1].starts, seed=1).values[0]
+    assert solution.dual_objective / highest >= 0.99 * solution.objective
 
 
 def test_repeated_rows():
@@ -161,3 +162,11 @@ def test_printed_forms_say_how_sure_the_gap_is():
         assert "estimated" in form(estimated)
         assert "proved" not in form(estimated)
         assert "proved" in form(proved)
+
+
+def test_a_wide_space_interpolates_what_a_narrow_one_does():
+    """Its atoms are so nearly constant that the interpolant's norm is about 1e9."""
+    X, Y = data(16, 3)
+    for width in (2, 6):
+        f = rkbs.interpolate(rkbs.Space(3, 1, (width,) * 7, "sigmoid"), X, Y, tol=0.3).function
+        assert np.abs(f(X) - Y).max() <= 1e-8 * np.abs(Y).max()

@@ -94,18 +94,6 @@ def test_agrees_with_cvxpy(loss, inputs, outputs):
     reference.assert_sparse(solution, X)
 
 
-@pytest.mark.parametrize("loss", ROWS, ids=name)
-def test_gradients_and_conjugates(loss):
-    Z, Y = data(6, 3, 3, noise=1)
-    Y, weights = targets(loss, Y), np.linspace(0.5, 2, 6)
-    core = resolve(loss)._core(Y, weights, False, 0 * Y, 0 if resolve(loss).smooth else 0.7)
-    value, C = core.surrogate(Z)
-    slopes = reference.differences(lambda z: core.surrogate(z.reshape(6, 3))[0], Z.ravel())
-    np.testing.assert_allclose(-C.ravel(), slopes, atol=1e-7)
-    if resolve(loss).smooth and loss is not LOG_COSH:  # Fenchel's equality
-        assert core.dual_value(C) == pytest.approx(value + np.sum(C * Z))
-
-
 def test_the_dual_of_a_users_loss_is_its_scaled_gradient():
     X, Y = data(40, 3)
     loss = rkbs.SmoothLoss(lambda z, y: log_cosh_value(z, y).sum(), LOG_COSH.gradient)

@@ -84,7 +84,7 @@ def test_proves_what_was_estimated(space, rows, lam, tol):
     X, Y = data(rows, space.inputs)
     solution = rkbs.regularize(space, X, Y, lam) if lam else rkbs.interpolate(space, X, Y)
     proved = rkbs.prove(solution, tol, time_limit=None)
-    assert (solution.proved, proved.proved, proved.status) == (False, True, "converged")
+    assert (solution.proved, proved.status) == (False, "converged")
     assert proved.gap <= tol
     assert proved.dual_function.peaks(2048, seed=9).values[0] <= (lam or 1)
 
@@ -104,7 +104,7 @@ def test_every_kind_of_loss(loss):
     space, (X, Y) = rkbs.Space(3, 2, (2,), "leaky_relu"), data(15, 3, 2)
     Y = Y.argmax(axis=1) if loss == "softmax" else Y
     proved = rkbs.prove(rkbs.regularize(space, X, Y, 0.02, loss, intercept=True))
-    assert proved.proved
+    assert proved.status == "converged"
     assert proved.gap <= 1e-3
     assert proved.dual_function.peaks(1024).values[0] <= 0.02
 
@@ -113,7 +113,8 @@ def test_out_of_time_gives_the_weaker_bound():
     solution = rkbs.regularize(rkbs.Space(7), *data(200, 7), 0.3)
     with pytest.warns(rkbs.ConvergenceWarning, match="time_limit"):
         weak = rkbs.prove(solution, time_limit=2)
-    assert (weak.proved, weak.status) == (True, "time_limit")
+    assert weak.status == "time_limit"
+    assert weak.dual_function.peaks(1024).values[0] <= 0.3
     assert 0 <= weak.dual_objective < solution.dual_objective
     assert np.sum(weak.dual * data(200, 7)[1] - weak.dual**2 / 2) == pytest.approx(
         weak.dual_objective

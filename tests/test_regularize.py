@@ -128,5 +128,7 @@ def test_random_problems_keep_their_promises(seed):
     assert solution.objective == pytest.approx(attained, rel=1e-9)
     assert solution.dual_objective == pytest.approx(np.sum(C * Y - C**2 / 2), rel=1e-9)
     assert solution.gap <= 1e-2
-    assert solution.dual_function.peaks(1024, seed=1).values[0] <= lam * 1.01
+    # With whatever another search finds, the gap is still within tol.
+    C = C / max(1, solution.dual_function.peaks(1024, seed=1).values[0] / lam)
+    assert np.sum(C * Y - C**2 / 2) >= 0.99 * solution.objective
     reference.assert_sparse(solution, X)

@@ -122,3 +122,22 @@ def test_arrays_that_arrive_misaligned_work():
     np.testing.assert_array_equal(other.function(g.X), solution.function(g.X.copy()))
     assert rkbs.prove(other).objective == rkbs.prove(solution).objective
     np.testing.assert_array_equal(g(other.pool), solution.dual_function(solution.pool))
+
+
+def test_no_flipped_bit_loads_as_other_numbers():
+    """The thetas are longer than what zipfile reads ahead, so their end must be sought."""
+    f = random_function(SPACE, 30)
+    f.save(buffer := io.BytesIO())
+    whole, refused = buffer.getvalue(), 0
+    start = whole.index(b"thetas.npy")
+    for place in [*range(start - 30, start + 200), *range(len(whole) - 450, len(whole))]:
+        for bit in range(8):
+            damaged = bytearray(whole)
+            damaged[place] ^= 1 << bit
+            try:
+                loaded = rkbs.load(io.BytesIO(damaged))
+            except ValueError:
+                refused += 1
+            else:
+                assert_equal(f, loaded)
+    assert refused > 2000

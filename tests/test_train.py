@@ -47,3 +47,29 @@ def test_is_reproducible():
     space, (X, Y) = rkbs.Space(2, 1, (3, 2)), data(700, 2)
     first, second = (rkbs.train(space, X, Y, 20, steps=100, threads=n) for n in (1, 2))
     np.testing.assert_array_equal(first.thetas, second.thetas)
+
+
+@pytest.mark.parametrize("seed", range(3))
+def test_one_wide_atom_uses_its_whole_last_layer(seed):
+    X, Y = data(20, 2, seed=seed)
+    f = rkbs.train(rkbs.Space(2, 1, (64,)), X, Y, atoms=1)
+    assert np.abs(f(X) - Y).max() < 1e-3
+
+
+@pytest.mark.parametrize("loss", ["squared", "absolute"])
+@pytest.mark.parametrize("activation", ["relu", "tanh"])
+def test_a_perfect_start_stays_perfect(activation, loss):
+    space, X = rkbs.Space(3, 1, (4, 5), activation), data(60, 3)[0]
+    thetas = 0.3 * np.random.default_rng(0).standard_normal((2, space.n_parameters))
+    start = rkbs.Expansion(space, thetas, [30, -20])
+    f = rkbs.train(space, X, start(X), 2, loss, start=start, steps=100)
+    np.testing.assert_allclose(f(X), start(X), atol=1e-12)
+
+
+def test_a_time_limit_gives_a_warning_and_no_less_than_the_start():
+    space, (X, Y) = rkbs.Space(2, 1, (3, 2)), data(80, 2)
+    start = rkbs.train(space, X, Y, 5, steps=60)
+    with pytest.warns(rkbs.ConvergenceWarning, match="time_limit"):
+        f = rkbs.train(space, X, Y, 8, start=start, time_limit=1e-6)
+    assert len(f.thetas) == 8
+    assert np.sum((f(X) - Y) ** 2) <= np.sum((start(X) - Y) ** 2) * (1 + 1e-12)

@@ -37,8 +37,8 @@ def prove(
     """Solves the same problem on, until branch and bound has proved a gap of at most `tol`.
 
     The result always has `proved` set. If time runs out, its status is "time_limit" and its gap
-    is the least that it or an earlier proof has proved, at worst 1. The cost grows exponentially with the number of
-    hidden parameters in an atom, and more than 8 raise ValueError.
+    is the least that it or an earlier proof has proved, at worst 1. The cost grows exponentially
+    with the number of hidden parameters in an atom, and more than 8 raise ValueError.
     """
     if not isinstance(solution, Solution):
         raise ValueError(f"solution must be what a solver returned, got {type(solution)}.")

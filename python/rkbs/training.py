@@ -41,7 +41,8 @@ def train(
     This problem is not convex, and the result has no gap. Atoms are added at the peaks of the
     dual function, or dropped from `start` if that has too many, and then all move together by at
     most `steps` evaluations of L-BFGS. An atom that is of no use has the coefficient 0. The result
-    is never worse than a `start` that has no more atoms. The other arguments are those of `regularize`.
+    is never worse than a `start` that has no more atoms. The other arguments are those of
+    `regularize`.
     """
     count = checks.integer("atoms", atoms, 1, _MOST_ATOMS)
     steps = checks.integer("steps", steps, 1, _MOST_STEPS)

@@ -73,7 +73,8 @@ def write(network: Network, file: File, border: DTypeLike, inside: DTypeLike) ->
     graph.nodes[-1].output[0] = "Y"
 
     X = helper.make_tensor_value_info("X", _code(border), ["rows", len(network.input_shift)])
-    Y = helper.make_tensor_value_info("Y", _code(border), ["rows", len(bias)][: 2 - network.vector])
+    shape: list[str | int] = ["rows"] if network.vector else ["rows", len(bias)]
+    Y = helper.make_tensor_value_info("Y", _code(border), shape)
     model = helper.make_model(
         helper.make_graph(graph.nodes, "rkbs", [X], [Y], graph.constants),
         opset_imports=[helper.make_opsetid("", _OPSET)],

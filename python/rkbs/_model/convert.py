@@ -23,7 +23,7 @@ def from_layers(
     constant = bias[0] * intercept
     layers[-1] = (W, bias - constant)
     whole = [layers] if _fits(space, layers) else []
-    forms = [priced(space, form) for form in whole + _divided(space, layers)]
+    forms = [_priced(space, form) for form in whole + _divided(space, layers)]
     if not forms:
         raise ValueError(
             f"layers has hidden widths {tuple(b.shape[1] for _, b in layers[:-1])}, which cannot "
@@ -49,7 +49,7 @@ def narrowed(space: Kernel, thetas: Array, coefficients: Array) -> tuple[Array, 
     unpadded = space._unpadded(thetas)
     if unpadded is not None:
         return unpadded, coefficients
-    return priced(space._narrow, _split(folded(space, thetas, coefficients), 1))
+    return _priced(space._narrow, _split(folded(space, thetas, coefficients), 1))
 
 
 def folded(space: Kernel, thetas: Array, coefficients: Array) -> Layers:
@@ -117,7 +117,7 @@ def _trimmed(layers: Layers) -> Layers:
     return layers
 
 
-def priced(space: Kernel, layers: Layers) -> tuple[Array, Array]:
+def _priced(space: Kernel, layers: Layers) -> tuple[Array, Array]:
     """thetas and coefficients for the sum of these networks.
 
     The size of the output layer can move into the coefficient. With a rectifier, a unit's inputs

@@ -33,7 +33,9 @@ def needs(
         values = f(X)
         with np.errstate(over="ignore"):
             narrow = X.astype(np.float32)
-            through = f(narrow).astype(np.float32) if np.isfinite(narrow).all() else np.inf
+            through = (
+                f(narrow.astype(float)).astype(np.float32) if np.isfinite(narrow).all() else np.inf
+            )
         border |= _exceeds(through - values, values, _BORDER_ERROR)
         inside |= _exceeds(rounded(X) - values, values, _INSIDE_ERROR)
     return Needs(border, inside or border)

@@ -62,10 +62,14 @@ class PeakFinder:
         revisits: Array | None = None,
         frontier: Sequence[Points] = (),
     ) -> Findings:
-        known = (self._space._no_atoms if each is None else each for each in (parents, revisits))
-        scatter = budget.executor and functools.partial(self._scatter, C, size.height, budget)
-        peaks, *rest = self._core.find(C, *known, frontier, size, key, budget.control(), scatter)
-        return Findings(Peaks(*peaks), *rest)
+        parents = self._space._no_atoms if parents is None else parents
+        revisits = parents[:0] if revisits is None else revisits
+        remote = functools.partial(self._scatter, C, size.height, budget)
+        scatter = None if budget.executor is None else remote
+        found = self._core.find(
+            C, parents, revisits, frontier, size, key, budget.control(), scatter
+        )
+        return Findings(Peaks(*found[0]), *found[1:])
 
     def _scatter(
         self, C: Array, height: float, budget: Budget, parents: Array, tasks: list[Task]

@@ -82,6 +82,8 @@ class Bound:
 
     def revised(self, thetas: Array, budget: Budget) -> Self:
         """Takes account of further peaks."""
+        if self.value <= 0:
+            return self
         with budget.timing("search"):
             highest = self.problem.align(self.best.C, thetas, budget)[1].max(initial=0.0)
         height = float(highest) * (1 + self.allowance)

@@ -39,7 +39,7 @@ _SETTINGS = _Settings()
 
 
 class Proof(NamedTuple):
-    """A dual whose |g| an exhaustive method has bounded by lam, and a lower bound on the optimum."""
+    """A dual whose |g| an exhaustive method has bounded by lam, and the lower bound it gives."""
 
     C: Array
     value: float

@@ -28,6 +28,7 @@ from .steps import refit
 class _Settings:
     fall: float = 0.5  # of lam or the softness: one round can follow that
     readiness: float = 5  # a problem is solved well enough once no peak is this many biases over
+    least_gain: float = 1e-4  # of the aim: a round that gains less is held up by rounding
     far_bias: float = 0.5  # with more, the dual says little about the real problem
     least_bias: float = 0.12  # of the aim: less would not close the gap sooner
     most_noise: float = 0.01  # of the aim, against lam: beyond it rounding would swamp the dual
@@ -47,6 +48,7 @@ _SETTINGS = _Settings()
 class Continuation(ABC):
     aim: float  # the gap to reach
     keeping_up: bool = True  # whether the last round went on to a harder problem
+    before: float = math.inf  # the surrogate's objective before that round's steps
 
     @abstractmethod
     def far(self, iterate: Iterate) -> bool:
@@ -86,6 +88,14 @@ class Continuation(ABC):
     def exhausted(self) -> bool:
         return False
 
+    def _ready(self, iterate: Iterate, peak: float, bias: float) -> bool:
+        """Whether the problem at hand is solved about as well as it fits, or as it can be."""
+        stuck = iterate.value > self.before * (1 - _SETTINGS.least_gain * self.aim)
+        return stuck or bool(peak < iterate.lam * (1 + _SETTINGS.readiness * bias))
+
+    def _on_to(self, iterate: Iterate, ready: bool) -> tuple[Self, Iterate]:
+        return replace(self, keeping_up=ready, before=iterate.value), iterate
+
 
 @dataclass(frozen=True)
 class FallingLam(Continuation):
@@ -97,9 +107,9 @@ class FallingLam(Continuation):
     ) -> tuple[Continuation, Iterate]:
         # A squared loss would turn into twice as much norm.
         bias = 2 * iterate.loss / (iterate.loss + iterate.value) if iterate.loss > 0 else 0.0
-        ready = _ready(iterate, peak, bias)
+        ready = self._ready(iterate, peak, bias)
         lam = max(iterate.problem.lam, iterate.lam * (_SETTINGS.fall if ready else 1))
-        return replace(self, keeping_up=ready), iterate.with_lam(lam)
+        return self._on_to(iterate.with_lam(lam), ready)
 
     def finish(self, iterate: Iterate, pool: Pool, budget: Budget) -> Iterate | None:
         return finish.tidied(iterate, self.aim, budget)
@@ -135,12 +145,12 @@ class AugmentedLagrangian(Continuation):
         if noisy and finish.is_linear(problem):
             successor = ColumnGeneration(self.aim, penalty=finish.first_penalty(iterate))
             return successor.next(iterate, peak, bound, pool, budget)
-        ready = _ready(iterate, peak, bias)
+        ready = self._ready(iterate, peak, bias)
         harder = ready and not noisy and bias > _SETTINGS.least_bias * self.aim
         softness = iterate.surrogate.softness * (_SETTINGS.fall if harder else 1)
         # Interpolation stays centred at zero, which makes its bias an honest one.
         centre = None if problem.interpolates or self.far(iterate) else bound.C
-        return replace(self, keeping_up=ready), iterate.softened(softness, centre)
+        return self._on_to(iterate.softened(softness, centre), ready)
 
     def finish(self, iterate: Iterate, pool: Pool, budget: Budget) -> Iterate | None:
         if not finish.is_linear(iterate.problem):
@@ -161,7 +171,7 @@ class AugmentedLagrangian(Continuation):
 
 @dataclass(frozen=True)
 class ColumnGeneration(Continuation):
-    """Each problem is the linear program over more columns, which leaves the steps nothing to do."""
+    """Each problem is the linear program over more columns, which leaves no step to take."""
 
     penalty: float = math.inf  # on an interpolant's residual, which keeps the program feasible
     closest: float = math.inf  # the least residual since the last interpolant
@@ -228,17 +238,14 @@ def _resumed(
 ) -> Iterate:
     """A function does not tell its softness. This lowers it until the start's atoms do as well."""
     goal, slack = Incumbent.of(iterate.surrogate.at(start, budget)), 1 + continuation.aim
+    interpolant = iterate.problem.interpolates and goal.miss == 0  # which no softness would match
     for _ in range(_SETTINGS.resuming_steps):
         reached = Incumbent.of(iterate)
         if reached.objective <= slack * goal.objective and reached.miss <= slack * goal.miss:
             break
-        nearly = iterate.problem.interpolates and continuation.bias(iterate) < continuation.aim
+        nearly = interpolant and continuation.bias(iterate) < continuation.aim
         if nearly or continuation.noisy(iterate) or budget.expired:
             break
         iterate = iterate.softened(iterate.surrogate.softness * _SETTINGS.resuming_fall)
         iterate = refit(iterate, start.thetas, Effort(), budget)
     return iterate
-
-
-def _ready(iterate: Iterate, peak: float, bias: float) -> bool:
-    return peak < iterate.lam * (1 + _SETTINGS.readiness * bias)

@@ -6,6 +6,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from .._base.budget import Budget
+from .._base.seeds import key
 from .effort import Effort
 from .incumbent import Incumbent
 from .iterate import Iterate
@@ -13,7 +14,6 @@ from .pool import Pool
 from .problem import Atoms, Problem
 from .rough import rough_round, rough_start
 from .steps import moved, refit, slide
-from .units import with_more_units
 
 
 @dataclass(frozen=True)
@@ -21,6 +21,11 @@ class _Settings:
     growing: Effort = Effort("brief", slide=100)  # noqa: RUF009 (it is immutable)
     # After a change, the other atoms need only make up for it roughly.
     mending: Effort = Effort(newton_steps=2, slide=60, rounding=0.01)  # noqa: RUF009
+    regrowing: Effort = Effort(slide=300, rounding=0.03)  # noqa: RUF009
+    # Against a peak's size. Each brings some spare units into use, and the others find their way
+    # back. The large ones revive a layer that has died.
+    shakes: tuple[float, ...] = (0.2, 0.5, 0.2, 0.5, 0.2, 0.1)
+    draws: int = 4  # summed for a shake, since one start leaves units spare too
     growth: float = 1 / 3  # of the atoms at a time: more would crowd onto the same residual
     shrinkage: float = 1 / 4  # of the excess at a time, so that the rest can make up
     exchanged: float = 1 / 8  # of the atoms, the weakest, are replaced once all are in place,
@@ -49,15 +54,12 @@ def solve_direct(
     iterate = _shrunk(iterate, count, hurried)
     best = best.against(iterate).against(_grown(iterate, count, seed, hurried))
     iterate = iterate.surrogate.at(best.atoms, budget)
-    for number in range(
-        2 * problem.space.widths[-1].bit_length() if problem.space._rectified else 0
-    ):
-        if hurried.expired or (wider := with_more_units(iterate, (seed, number), hurried)) is None:
+    for number, size in enumerate(_SETTINGS.shakes if max((1, *problem.space.widths)) > 1 else ()):
+        if hurried.expired or best.objective == 0 or not len(iterate.atoms.thetas):
             break
-        iterate = slide(wider, _SETTINGS.growing, hurried)
+        iterate = _shaken(iterate, size, key(seed, number), hurried)
         best = best.against(iterate)
-
-    iterate = rough_start(problem, iterate.atoms, budget)
+    iterate = rough_start(problem, best.atoms, budget)
     evaluations = math.ceil(steps / len(_SETTINGS.roundings))
     for rounding in _SETTINGS.roundings:
         if softness := iterate.surrogate.softness:
@@ -107,6 +109,16 @@ def _grown(iterate: Iterate, count: int, seed: int, budget: Budget) -> Iterate:
         best = best.against(iterate)
     thetas = space._padded(problem.narrow.unpack(best.atoms.thetas))
     return whole.at(best.atoms._replace(thetas=thetas), budget)
+
+
+def _shaken(iterate: Iterate, size: float, stream: int, budget: Budget) -> Iterate:
+    """Peaks use few of an atom's units: the others are zero or copies, which no gradient parts."""
+    problem, atoms = iterate.problem, iterate.atoms
+    count, draws = len(atoms.thetas), _SETTINGS.draws
+    noise = problem.narrow.sample(draws * count, problem.X, stream).reshape(draws, count, -1)
+    thetas = atoms.thetas + size / math.sqrt(draws) * noise.sum(axis=0)
+    shaken = iterate.surrogate.at(atoms._replace(thetas=thetas), budget)
+    return iterate.surrogate.at(moved(shaken, _SETTINGS.regrowing, budget), budget)
 
 
 def _without(iterate: Iterate, count: int, budget: Budget) -> Iterate:

@@ -174,6 +174,7 @@ def _salvaged(state: State, status: Status, monitor: Monitor) -> State:
     budget = monitor.budget if status == "stopped" else monitor.watched
     if iterate.problem.interpolates and not continuation.far(iterate):
         best = best.against(continuation.finish(iterate, pool, budget))
+        monitor.improve(best)
     if best.objective < math.inf and status != "stopped" and not budget.expired:
         bound, pool = final_search(bound, pool, iterate, 1.0, math.inf, budget)
     return state._replace(pool=pool, bound=bound, best=best)

@@ -52,6 +52,12 @@ class Monitor:
         if not self._stopped:
             self._ask()
 
+    def improve(self, best: Incumbent) -> None:
+        """Tells the callback of a better function after the last round, so that it can save it."""
+        if best is not self._best and not self._stopped:
+            self._best = best
+            self._ask()
+
     def limit(self, iterate: Iterate, estimate: float, gap: float, expired: bool) -> Status | None:
         """Why the solve must end short of its goal, if it must."""
         if self._stopped:
@@ -82,10 +88,8 @@ class Monitor:
     def _ask(self) -> None:
         best, callback = self._best, self._settings.callback
         if callback and best:
-            first = Round(0, 0.0, best.objective, 0.0, len(best.atoms.thetas), 0)
-            state = vars(self.history[-1] if self.history else first)
-            state = state | {"seconds": time.monotonic() - self._began}
-            self._stopped = bool(
-                callback(Progress(**state, function=self._problem.function(best.atoms)))
-            )
+            last = self.history[-1] if self.history else Round(0, 0.0, 0.0, 0.0, 0, 0)
+            seconds, f = time.monotonic() - self._began, self._problem.function(best.atoms)
+            values = last.number, seconds, best.objective, last.dual_objective, len(f.thetas)
+            self._stopped = bool(callback(Progress(*values, last.starts, f)))
         self._asked = time.monotonic()

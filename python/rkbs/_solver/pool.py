@@ -105,7 +105,7 @@ class Pool:
     ) -> tuple[Peaks, Self]:
         """A search tens of times as large, for a C whose highest known peak is about lam.
 
-        It starts over when the highest peak rises by the share `rise`, and ends at one over `alarm`.
+        It starts over when the highest peak rises by the share `rise`, and ends above `alarm`.
         """
         atoms, lam = iterate.atoms.thetas, self.problem.lam
         pool, _ = self._ranked(C, atoms, budget)
@@ -140,7 +140,9 @@ class Pool:
         return found.peaks, pool.including(found.peaks.thetas)
 
     def _ranked(self, C: Array, atoms: Array, budget: Budget) -> tuple[Self, float]:
-        """With the atoms, and cut to the peaks that are highest for C, in order. And the highest."""
+        """The pool with the atoms, cut to the highest for C and in order, and its top value."""
+        if budget.expired:
+            return self, 0.0
         with budget.timing("search"):
             thetas = np.concatenate([self.thetas, atoms])
             thetas = thetas[np.sort(equal_rows(thetas)[0])]

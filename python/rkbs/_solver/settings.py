@@ -2,7 +2,7 @@
 
 from collections.abc import Callable
 from concurrent.futures import Executor
-from typing import TypedDict
+from typing import Any, TypedDict
 
 from .._base import checks
 from .._base.budget import Budget
@@ -29,7 +29,7 @@ class Settings:
                 f"There is no keyword {min(unknown)!r}. Besides those in its signature, a solver "
                 f"takes {', '.join(Keywords.__annotations__)}."
             )
-        get = keywords.get
+        get: Callable[..., Any] = keywords.get
         self.tol = checks.number("tol", get("tol", 1e-2), 0, 1)
         self.max_rounds = checks.integer("max_rounds", get("max_rounds", 5000), 1)
         self.seed = checks.integer("seed", get("seed", 0), 0)

@@ -8,6 +8,7 @@ import numpy as np
 from .._base.budget import Budget
 from .._base.checks import Array
 from .._base.native import core
+from .._base.rows import sums_by
 from .effort import Effort
 from .iterate import Iterate
 from .problem import Atoms
@@ -35,21 +36,19 @@ def refit(iterate: Iterate, candidates: Array | None, effort: Effort, budget: Bu
         return iterate
     if candidates is None:
         candidates = iterate.atoms.thetas[:0]
-    return iterate.surrogate.at(weighed(iterate, candidates, effort, budget), budget)
-
-
-def weighed(iterate: Iterate, candidates: Array, effort: Effort, budget: Budget) -> Atoms:
-    """What a refit finds, with the atoms and candidates of coefficient 0 still in their places."""
     offered = iterate.atoms.offered(candidates[: _SETTINGS.most_candidates])
     accuracy = max(effort.accuracy, _SETTINGS.finest_accuracy)
     tolerance = accuracy * iterate.lam + _SETTINGS.noise_margin * iterate.noise
     with budget.timing("refit"):
         arguments = _arguments(iterate, offered)
-        return Atoms(*core.refit(*arguments, effort.newton_steps or 0, tolerance, budget.control()))
+        atoms = Atoms(*core.refit(*arguments, effort.newton_steps, tolerance, budget.control()))
+        return iterate.surrogate.at(atoms, budget)
 
 
 def candidates(iterate: Iterate, thetas: Array, effort: Effort, budget: Budget) -> Array:
     """Those that a refit might use, the highest first, with their output layers aligned."""
+    if budget.expired:
+        return thetas[:0]
     with budget.timing("refit"):
         thetas, values = iterate.problem.align(iterate.C, thetas, budget)
     if values.max(initial=0.0) <= iterate.lam * (1 + effort.accuracy):
@@ -61,7 +60,7 @@ def candidates(iterate: Iterate, thetas: Array, effort: Effort, budget: Budget) 
 
 def slide(iterate: Iterate, effort: Effort, budget: Budget) -> Iterate:
     """Moves all atoms together, merges those that meet, and refits."""
-    if not effort.slide:
+    if not effort.slide or budget.expired:
         return iterate
     atoms = merged(iterate, moved(iterate, effort, budget), effort.accuracy, budget)
     # On a kink, an atom's old place and its new one can both be of use.
@@ -85,7 +84,7 @@ def merged(iterate: Iterate, atoms: Atoms, accuracy: float, budget: Budget) -> A
     atoms = atoms.take(np.argsort(-atoms.coefficients, kind="stable"))
     with budget.timing("slide"):
         leaders = iterate.problem.leaders(atoms.thetas, _SETTINGS.merge_radius * accuracy, budget)
-    sums = np.bincount(leaders, atoms.coefficients, len(leaders)).astype(float)
+    sums = sums_by(leaders, atoms.coefficients, len(leaders))
     return atoms._replace(coefficients=sums).alive()
 
 

@@ -74,8 +74,7 @@ class RKBSEstimator(BaseEstimator):
         try:
             yield Budget.checked(self.threads, self.time_limit)
         except BaseException:
-            vars(self).clear()
-            vars(self).update(before)
+            self.__dict__ = before
             raise
 
     def _fit(
@@ -85,25 +84,25 @@ class RKBSEstimator(BaseEstimator):
         tol, refit = checks.number("tol", self.tol, 0, 1), checks.flag("refit", self.refit)
         cap = None if self.max_atoms is None else checks.integer("max_atoms", self.max_atoms, 1)
         seed = int(check_random_state(self.random_state).randint(2**31))
-        candidates = [Candidate(space, scaling) for space in self._spaces(scaling)]
         direct = lam is not None and self.scale is not None
         self.cv_results_: dict[str, Any] | None = None
         self.best_index_: int | None = None
         self.fold_functions_: list[Expansion] = []
         self.solution_: solution.Solution | None = None
 
-        chosen, f, complete = candidates[0], None, True
+        chosen, f, complete = self._candidates(scaling)[0], None, True
         if not direct:
             folds = make_folds(self.cv, given, table, seed)
             hurried = budget.share(_SETTINGS.before_solving if refit or cap else 1)
-            selection, f, complete = self._select(table, folds, candidates, loss, seed, hurried)
+            selection, f, complete = self._select(table, folds, scaling, loss, seed, hurried)
             chosen, lam = selection.best[0], lam or selection.best[1].lam
             self.cv_results_, self.best_index_ = selection.results()
             self.fold_functions_ = [*map(chosen.scaling.undo, selection.fold_functions())]
         elif budget.seconds < math.inf:  # a solve that is cut short may have next to nothing
             rows = Part.of(table.weights)
             hurried = budget.share(1 - _SETTINGS.before_solving)
-            f = self._select(table, [Fold(rows, rows)], candidates, loss, seed, hurried)[1]
+            selection, f, _ = self._select(table, [Fold(rows, rows)], scaling, loss, seed, hurried)
+            f = scaling.including(f, selection.best[0].scaling)
 
         assert lam is not None
         solver = Solver(chosen.space, chosen.scaling, table, loss, lam, seed)
@@ -130,7 +129,7 @@ class RKBSEstimator(BaseEstimator):
         self,
         table: Table,
         folds: list[Fold],
-        candidates: list[Candidate],
+        scaling: Scaling,
         loss: Loss,
         seed: int,
         budget: Budget,
@@ -140,24 +139,26 @@ class RKBSEstimator(BaseEstimator):
             budget = replace(budget, threads=max(1, thread_count(None) // jobs))
         comparing = budget.share(_SETTINGS.comparing)
 
-        def compare(selection: Selection) -> Selection:
-            selection = selection.explored(candidates, comparing)
+        def compare(selection: Selection, scaling: Scaling) -> Selection:
+            selection = selection.explored(self._candidates(scaling), comparing)
             return selection.reweighted(comparing) if self.scale is None else selection
 
-        classes = np.column_stack([1 - table.Y.sum(1), table.Y]).argmax(1) if loss.labels else None
         with Parallel(self.n_jobs, prefer="threads") as parallel:
             full = Selection(table, Part.of(table.weights), folds, loss, self.lam, seed, parallel)
-            selection, complete = within_time(full, compare, classes, comparing)
+            selection, complete = within_time(full, scaling, compare, comparing)
             return selection, selection.average(budget), complete and not budget.expired
 
-    def _spaces(self, scaling: Scaling) -> list[Space]:
+    def _candidates(self, scaling: Scaling) -> list[Candidate]:
         choices: Iterable[tuple[str | LeakyReLU, float]] = _SETTINGS.automatic
         if self.scale is not None:
             choices = [("tanh" if self.activation == "auto" else self.activation, self.scale)]
         elif self.activation != "auto":
             choices = [(self.activation, scale) for scale in _SETTINGS.scales]
         shape = len(scaling.used), len(scaling.output_shift), self.widths
-        return [Space(*shape, activation, Gaussian(scale)) for activation, scale in choices]
+        return [
+            Candidate(Space(*shape, activation, Gaussian(scale)), scaling)
+            for activation, scale in choices
+        ]
 
     def _validated(self, X: ArrayLike, *y: Any, **options: Any) -> Any:
         for name, value in zip("Xy", (X, *y), strict=False):

@@ -12,6 +12,7 @@ from sklearn.utils.multiclass import check_classification_targets
 
 from .._base import checks
 from .._base.checks import Array
+from .._base.rows import sums_by
 from .._model.activations import LeakyReLU
 from .._model.expansion import Expansion
 from .._model.losses import Logistic, Softmax
@@ -68,15 +69,15 @@ class RKBSClassifier(ClassifierMixin, RKBSEstimator):
             check_classification_targets(y)
             self.classes_, codes = np.unique(y, return_inverse=True)
             weights = checks.row_weights(sample_weight, len(X))
-            weights = weights * self._class_weights(np.bincount(codes, weights))[codes]
-            present = np.flatnonzero(np.bincount(codes, weights))
+            weights = weights * self._class_weights(sums_by(codes, weights))[codes]
+            present = np.flatnonzero(sums_by(codes, weights))
             if len(present) < 2:
                 raise ValueError(
                     "y has only one class with weight. A classifier needs two or more."
                 )
             binary = len(self.classes_) == 2
-            table, places = Table.merged(X, codes[:, None], weights)
-            table = table._replace(Y=(table.Y == present[int(binary) :]).astype(float))
+            table, places = Table.merged(X, codes[:, None].astype(float), weights)
+            table = table._replace(Y=(present[int(binary) :] == table.Y).astype(float))
             outputs = np.zeros(table.Y.shape[1]), np.ones(table.Y.shape[1])
             scaling = Scaling(*input_units(table.X, table.weights), *outputs, binary)
             given = Given(X, codes, weights, groups, places, codes)

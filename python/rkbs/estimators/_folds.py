@@ -10,6 +10,7 @@ from sklearn.model_selection import GroupKFold, check_cv
 
 from .._base import checks
 from .._base.checks import Array
+from .._base.rows import sums_by
 from ._table import Part, Rows, Table
 
 _FOLDS = 5  # scikit-learn's own meaning of cv=None
@@ -42,9 +43,7 @@ def make_folds(cv: Any, given: Given, table: Table, seed: int) -> list[Fold]:
     for split in _splits(cv, given, units, seed):
         train, test = _sides(split, given, units)
         if train.any() and test.any():
-            sums = (
-                np.bincount(given.places[r], given.weights[r], len(table.X)) for r in (train, test)
-            )
+            sums = (sums_by(given.places[r], given.weights[r], len(table.X)) for r in (train, test))
             folds.append(Fold(*map(Part.of, sums)))
     if not folds:
         raise ValueError(
@@ -111,8 +110,9 @@ def _sides(split: tuple[Any, Any], given: Given, units: Rows) -> tuple[Any, Any]
         if np.isin(groups[test], groups[train]).any():
             raise ValueError("cv would ignore groups. Pass a number of folds, or a group splitter.")
     used = np.flatnonzero(train | test)
-    _, first, unit = np.unique(units[used], return_index=True, return_inverse=True)
-    test[used] = test[used[first]][unit]  # copies follow the first of them
+    first = np.full(units.max() + 1, len(units))
+    np.minimum.at(first, units[used], used)
+    test[used] = test[first[units[used]]]  # copies follow the first of them
     train[used] = ~test[used]
     if given.classes is not None:
         unseen = test & ~np.isin(given.classes, given.classes[train])

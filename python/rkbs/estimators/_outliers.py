@@ -11,10 +11,26 @@ from .._base.checks import Array
 from .._model.losses import Absolute, Euclidean, Huber, Loss, Quantile
 
 _REACH = 8  # times the largest prediction, or the targets' spread: room for the next step
+FURTHEST = 1e9  # for a reported loss, whose differences then keep seven digits
+_COMPANY = 5  # targets of like size are a feature of the data, and fewer are accidents
 
 
 def is_robust(loss: Loss) -> bool:
     return isinstance(loss, Absolute | Euclidean | Huber | Quantile)
+
+
+def without_accidents(loss: Loss, Y: Array, shift: Array, spread: Array) -> Array:
+    """Raw targets, with the few that dwarf all the others moved to the edge of those.
+
+    That changes the minimiser only if it would leave the range of all other targets to chase one.
+    """
+    if not is_robust(loss):
+        return Y
+    sizes = np.abs(Y - shift)
+    usual = np.maximum(np.sort(sizes, axis=0)[-min(_COMPANY, (len(Y) + 1) // 2)], spread)
+    lone = sizes > _REACH * usual
+    edge = np.where(lone, 0, sizes).max(axis=0) + getattr(loss, "delta", 0.0) * spread
+    return np.where(lone, shift + np.sign(Y - shift) * edge, Y)
 
 
 def reach(loss: Loss, Z: Array | float = 0.0) -> float:

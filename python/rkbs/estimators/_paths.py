@@ -1,5 +1,6 @@
 """One fold's steps along a path: good enough to compare penalties by, at a fraction of a solve."""
 
+from collections.abc import Iterable
 from dataclasses import dataclass, replace
 from typing import NamedTuple
 
@@ -10,7 +11,7 @@ from .._solver.effort import Effort
 from .._solver.pool import Pool
 from .._solver.problem import Atoms, Problem
 from .._solver.rough import largest_lam, rough_round, rough_start, sharpened
-from ._outliers import drawn_in, reach
+from ._outliers import FURTHEST, drawn_in, reach
 
 
 @dataclass(frozen=True)
@@ -24,12 +25,27 @@ class _Settings:
 _SETTINGS = _Settings()
 
 
+class Score(NamedTuple):
+    """A mean loss, and the part of it that is not owed to targets far out of the model's reach."""
+
+    loss: float
+    size: float
+
+    @classmethod
+    def mean(cls, scores: Iterable["Score"]) -> "Score":
+        return cls(*np.mean(list(scores), axis=0).tolist())
+
+    def ratio(self, other: "Score") -> float:
+        """Of the two losses, but for what outliers add to both."""
+        return 1 + (self.loss - other.loss) / other.size if other.size else 1.0
+
+
 class Trial(NamedTuple):
-    """One fold at one lam, with its mean losses."""
+    """One fold at one lam."""
 
     atoms: Atoms
-    held_out: float
-    trained: float
+    held_out: Score
+    trained: Score
 
 
 def first_lam(problem: Problem, seed: int, budget: Budget) -> float:
@@ -42,7 +58,7 @@ def trial(
     train: Problem, test: Problem, start: Atoms | None, stream: tuple[int, ...], budget: Budget
 ) -> Trial:
     atoms = _descended(train, start, _SETTINGS.comparing, 1, stream, budget)
-    return Trial(atoms, _mean_loss(test, atoms, budget), _mean_loss(train, atoms, budget))
+    return Trial(atoms, _score(test, atoms, budget), _score(train, atoms, budget))
 
 
 def finished(problem: Problem, start: Atoms, stream: tuple[int, ...], budget: Budget) -> Atoms:
@@ -77,9 +93,8 @@ def _within_reach(problem: Problem, atoms: Atoms | None, budget: Budget) -> Prob
     return replace(problem, Y=drawn_in(problem.loss, problem.Y, limit))
 
 
-def _mean_loss(problem: Problem, atoms: Atoms, budget: Budget) -> float:
-    """An outlier counts only as far as the same reach for every model, and so does its prediction."""
-    Z, limit = problem.predict(atoms, budget), reach(problem.loss)
-    Y = drawn_in(problem.loss, problem.Y, limit)
-    Z = np.where(Y == problem.Y, Z, drawn_in(problem.loss, Z, limit))
-    return replace(problem, Y=Y).core_loss().value(Z) / float(problem.weights.sum())
+def _score(problem: Problem, atoms: Atoms, budget: Budget) -> Score:
+    Z, total = problem.predict(atoms, budget), float(problem.weights.sum())
+    limit = reach(problem.loss, Z)
+    targets = (drawn_in(problem.loss, problem.Y, each) for each in (max(limit, FURTHEST), limit))
+    return Score(*(replace(problem, Y=Y).core_loss().value(Z) / total for Y in targets))

@@ -12,6 +12,7 @@ from .._model.activations import LeakyReLU
 from .._model.losses import Loss, Quantile, Squared, resolve
 from ._base import LARGEST_RAW, RKBSEstimator
 from ._folds import Given
+from ._outliers import without_accidents
 from ._scaling import Scaling, input_units, target_units
 from ._table import Table
 
@@ -85,6 +86,7 @@ class RKBSRegressor(MultiOutputMixin, RegressorMixin, RKBSEstimator):
             weights = checks.row_weights(sample_weight, len(X))
             table, places = Table.merged(X, y.reshape(len(y), -1), weights)
             outputs = target_units(table.Y, table.weights, robust=loss != Squared())
+            table = table._replace(Y=without_accidents(loss, table.Y, *outputs))
             scaling = Scaling(*input_units(table.X, table.weights), *outputs, y.ndim == 1)
             self._fit(Given(X, y, weights, groups, places), table, scaling, loss, budget)
         return self

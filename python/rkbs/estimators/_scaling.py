@@ -1,7 +1,7 @@
 """The change of units between a table and the solver."""
 
 from dataclasses import dataclass, replace
-from typing import Self
+from typing import Any, Self
 
 import numpy as np
 from numpy.typing import NDArray
@@ -96,9 +96,9 @@ class Scaling:
         return np.flatnonzero(self.input_spread) if self.input_spread.any() else np.arange(1)
 
     def weighted(self, relevance: Array) -> Self:
-        """The same with each used input multiplied by its relevance."""
+        """The same with each used input multiplied by its relevance, or left out if that is 0."""
         spread = self.input_spread.copy()
-        spread[self.used] /= relevance
+        spread[self.used] *= (relevance > 0) / _or_one(relevance)
         return replace(self, input_spread=spread)
 
     def apply(self, table: Table) -> Table:
@@ -106,15 +106,16 @@ class Scaling:
         Y = (table.Y - self.output_shift) / _or_one(self.output_spread)
         return Table(np.ascontiguousarray(X), Y, table.weights)
 
+    def including(self, f: Expansion, fewer: "Scaling") -> Expansion:
+        """A function of `fewer` scaled inputs, as one of all that are used here."""
+        return _with_inputs(f, np.searchsorted(self.used, fewer.used), len(self.used))
+
     def undo(self, f: Expansion) -> Expansion:
         """A function of the scaled data as one of the raw data."""
-        (W, b), *rest = f.space.unpack(f.thetas)
-        full = np.zeros((*b.shape, len(self.input_shift)))
-        full[:, :, self.used] = W * (self.input_spread[self.used] > 0)
-        space = replace(f.space, inputs=len(self.input_shift))
+        f = _with_inputs(f, self.used, len(self.input_shift), self.input_spread[self.used] > 0)
         return Expansion(
-            space,
-            space.pack([(full, b), *rest]),
+            f.space,
+            f.thetas,
             f.coefficients,
             self.output_shift + self.output_spread * f.intercept,
             input_shift=self.input_shift,
@@ -122,6 +123,14 @@ class Scaling:
             output_scale=self.output_spread,
             vector=self.vector,
         )
+
+
+def _with_inputs(f: Expansion, places: NDArray[np.intp], count: int, live: Any = True) -> Expansion:
+    (W, b), *rest = f.space.unpack(f.thetas)
+    full = np.zeros((*b.shape, count))
+    full[:, :, places] = W * live
+    space = replace(f.space, inputs=count)
+    return Expansion(space, space.pack([(full, b), *rest]), f.coefficients, f.intercept)
 
 
 def _or_one(spread: Array) -> Array:

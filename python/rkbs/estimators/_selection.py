@@ -14,7 +14,7 @@ from .._model.losses import Loss
 from .._model.space import Space
 from .._solver.problem import Problem
 from ._folds import Fold
-from ._paths import Trial, finished, first_lam, trial
+from ._paths import Score, Trial, finished, first_lam, trial
 from ._scaling import Scaling
 from ._table import Part, Table
 
@@ -45,12 +45,12 @@ class Step(NamedTuple):
     trials: tuple[Trial, ...]
 
     @property
-    def loss(self) -> float:
-        return float(np.mean([each.held_out for each in self.trials]))
+    def held_out(self) -> Score:
+        return Score.mean(each.held_out for each in self.trials)
 
     @property
-    def trained(self) -> float:
-        return sum(each.trained for each in self.trials)
+    def trained(self) -> Score:
+        return Score.mean(each.trained for each in self.trials)
 
 
 class Candidate(NamedTuple):
@@ -69,9 +69,13 @@ class Candidate(NamedTuple):
         """
         mark = 0
         for index, step in enumerate(self.steps):
-            mark = index if step.loss < _SETTINGS.gain * self.steps[mark].loss else mark
+            mark = (
+                index if step.held_out.ratio(self.steps[mark].held_out) < _SETTINGS.gain else mark
+            )
         best, last, (fallen, risen) = self.steps[mark], self.steps[-1], _SETTINGS.overfitted
-        parted = last.trained < fallen * best.trained or last.loss > risen * best.loss
+        parted = (
+            last.trained.ratio(best.trained) < fallen or last.held_out.ratio(best.held_out) > risen
+        )
         return len(self.steps) - 1 - mark >= _SETTINGS.patience and parted
 
 
@@ -122,7 +126,7 @@ class Selection:
                 break
             weighted = Candidate(candidate.space, candidate.scaling.weighted(relevance), True)
             selection = selection.explored([weighted], budget)
-            if selection.best[1].loss >= _SETTINGS.clear_gain * step.loss:
+            if selection.best[1].held_out.ratio(step.held_out) >= _SETTINGS.clear_gain:
                 break
         return selection
 
@@ -131,7 +135,7 @@ class Selection:
         """A given lam is the end of each path: the steps above it only warm it up."""
         first = -1 if self.lam else 0
         entries = [(each, step) for each in self.candidates for step in each.steps[first:]]
-        return min(entries, key=lambda entry: entry[1].loss)
+        return min(entries, key=lambda entry: entry[1].held_out.loss)
 
     def fold_functions(self) -> list[Expansion]:
         """The best ones, of the scaled data."""
@@ -159,8 +163,8 @@ class Selection:
                 "scale": candidate.space.weight.scale,
                 "weighted_inputs": candidate.weighted,
                 "lam": step.lam,
-                "mean_loss": step.loss,
-                **{f"split{k}_loss": each.held_out for k, each in enumerate(step.trials)},
+                "mean_loss": step.held_out.loss,
+                **{f"split{k}_loss": each.held_out.loss for k, each in enumerate(step.trials)},
                 "mean_atoms": np.mean([len(each.atoms.thetas) for each in step.trials]),
             }
             for number, candidate in enumerate(self.candidates)

@@ -43,10 +43,8 @@ class Solver:
                 return min(
                     found, self._solve(problem, known, tol, budget), key=lambda s: s.objective
                 )
-            reached = (
-                np.abs(found.function(problem.X)) > _NEARLY_REACHED * limit if limit else False
-            )
-            if not np.any(reached) or budget.expired:
+            reached = np.abs(found.function(problem.X, budget.threads)).max()
+            if reached < _NEARLY_REACHED * limit or budget.expired:
                 return found
             start = found.function
 
@@ -55,13 +53,11 @@ class Solver:
         atoms = solve_direct(problem, problem.atoms(f), count, _CUTTING_STEPS, self.seed, budget)
         return problem.function(atoms)
 
-    def _problem(self, f: Expansion | None, budget: Budget) -> tuple[Problem, float | None]:
-        """With outliers drawn in to just beyond the reach of f, and how far that is, if any were."""
+    def _problem(self, f: Expansion | None, budget: Budget) -> tuple[Problem, float]:
+        """With outliers drawn in to the reach of f, and how far that is: infinite if none was."""
         X, Y, weights = self.scaling.apply(self.table)
-        limit = None
-        if np.abs(Y).max() > reach(self.loss):
-            limit = reach(self.loss, f(X, budget.threads) if f else 0.0)
-            limit, Y = limit if np.abs(Y).max() > limit else None, drawn_in(self.loss, Y, limit)
+        limit = reach(self.loss, f(X, budget.threads) if f else 0.0)
+        limit, Y = limit if np.abs(Y).max() > limit else np.inf, drawn_in(self.loss, Y, limit)
         return Problem.checked(self.space, X, Y, self.loss, self.lam, True, weights), limit
 
     def _solve(self, problem: Problem, f: Expansion | None, tol: float, budget: Budget) -> Solution:

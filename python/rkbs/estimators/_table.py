@@ -6,7 +6,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from .._base.checks import Array
-from .._base.rows import equal_rows
+from .._base.rows import equal_rows, sums_by
 
 Rows = NDArray[np.intp]
 
@@ -24,7 +24,7 @@ class Table(NamedTuple):
         """
         kept, places = np.flatnonzero(weights), np.full(len(X), -1)
         first, places[kept] = equal_rows(np.hstack([X, Y])[kept])
-        return cls(X[kept[first]], Y[kept[first]], np.bincount(places[kept], weights[kept])), places
+        return cls(X[kept[first]], Y[kept[first]], sums_by(places[kept], weights[kept])), places
 
     def take(self, rows: Rows) -> "Table":
         return Table(self.X[rows], self.Y[rows], self.weights[rows])
