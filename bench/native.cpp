@@ -5,15 +5,16 @@
 #include <chrono>
 #include <cstdio>
 
+#include "rkbs/base/team.hpp"
 #include "rkbs/network/kernel.hpp"
-#include "rkbs/search/climb.hpp"
-#include "rkbs/search/sample.hpp"
+#include "rkbs/search/finder.hpp"
 
 namespace {
 
 using namespace rkbs;
 
-constexpr int kInputs = 8, kRows = 512, kThetas = 8192, kEvaluations = 12;
+constexpr int kInputs = 8, kRows = 1024, kThetas = 4096;
+constexpr int kStarts = 1024, kEvaluations = 24;  // few enough that no start comes to rest
 
 // The shortest of many runs, as the machine may be shared.
 template <class Run>
@@ -55,42 +56,49 @@ void report(const char* label, const std::vector<int>& widths, const char* activ
                     std::make_shared<Gaussian>(1));
   Control control(threads);
   const Matrix X = Matrix::Random(kRows, kInputs), C = Matrix::Random(kRows, 1);
-  const Matrix thetas = sample(space, X, {}, 0, 0, kThetas, control);
+  const Matrix thetas = Sampler(space, X)({}, 0, 0, kThetas, control);
   Matrix values(kThetas, kRows), scratch = thetas;
+  const RowPass::Tiles tiles(X);
+  const DualFunction g(space, tiles, C);
+  const Terrain terrain(space, X);
+  const Climber climber(terrain, C);
+  const Points starts = climber.aligned(Points::at(thetas.topRows(kStarts)), control);
+  const PeakFinder finder(space, X);
 
   double forward = 0;
-  for (const Layer& layer : space.layers) forward += 2.0 * layer.in * layer.out * kRows * kThetas;
+  for (const Layer& layer : space.layers) forward += 2.0 * layer.in * layer.out * kRows;
   // The value comes from the output layer's gradient, so that layer is not evaluated forwards.
-  const double both = 3 * forward - 2.0 * (kInputs * widths[0] + widths.back()) * kRows * kThetas;
-  const Climb climbing{kEvaluations, 0, 0.2, 0, true};
-  const double times[] = {
-      seconds([&] { kernel(space, X, thetas, values, control); }),
-      seconds([&] { dual_gradients(space, X, C, thetas, scratch, control); }),
-      seconds([&] { climb(space, X, C, scratch = thetas, climbing, control); }) / kEvaluations};
-  const double work[] = {forward, both, both}, peaks[] = {peak, peak, 2 * peak};
+  const double both = 3 * forward - 2.0 * (kInputs * widths[0] + widths.back()) * kRows;
+  const auto climb = [&](double rounding) {
+    return seconds([&] { climber(starts, {kEvaluations, rounding, 0.2, 0, true}, control); });
+  };
+  const double climbed = both * kStarts * kEvaluations;
+  const double rates[] = {
+      forward * kThetas / seconds([&] { kernel(space, X, thetas, values, control); }),
+      both * kThetas / seconds([&] { g.differentiate(thetas, scratch, control); }),
+      climbed / climb(0), climbed / climb(0.05)};
   std::printf("| %s %s | %d |", label, activation, threads);
-  for (int i = 0; i < 3; ++i) {
-    std::printf(" %.0f (%.0f%%) |", work[i] / times[i] / 1e9, 100 * work[i] / times[i] / peaks[i]);
+  for (int i = 0; i < 4; ++i) {
+    std::printf(" %.0f (%.0f%%) |", rates[i] / 1e9, 100 * rates[i] / (i < 2 ? peak : 2 * peak));
   }
-  std::printf("\n");
+  const SearchBudget budget{kStarts, kStarts / 10, starts.highest(), 1e-3};
+  std::printf(" %.0f |\n", kStarts / seconds([&] { finder.find(C, {}, budget, {}, 0, control); }));
 }
 
 }  // namespace
 
-int main() {
-  const int counts[] = {1, available_threads()};
-  const double peaks[] = {fma_peak(counts[0]), fma_peak(counts[1])};
-  std::printf("FMA peak in double precision: %.0f GFLOP/s on 1 thread, %.0f on %d (%.2f times).\n",
-              peaks[0] / 1e9, peaks[1] / 1e9, counts[1], peaks[1] / peaks[0]);
+int main(int count, char** arguments) {
+  const int threads = count > 1 ? std::atoi(arguments[1]) : available_threads();
+  const double peak = fma_peak(threads);
+  std::printf("FMA peak in double precision: %.0f GFLOP/s on %d threads.\n", peak / 1e9, threads);
   std::printf(
-      "GFLOP/s and share of the peak; the search runs in single precision, at twice the peak.\n\n");
-  std::printf(
-      "| atom | threads | kernel | value and gradient of g | search |\n|---|---|---|---|---|\n");
-  for (int i = 0; i < 2; ++i) {
-    report("(1,)", {1}, "relu", counts[i], peaks[i]);
-    for (const char* activation : {"relu", "tanh"}) {
-      report("(4, 4)", {4, 4}, activation, counts[i], peaks[i]);
-      report("(16, 16)", {16, 16}, activation, counts[i], peaks[i]);
-    }
+      "GFLOP/s and share of the peak; a climb runs in single precision, at twice the peak.\n\n"
+      "| atom | threads | kernel | g and gradient | climb | climb, rounded kinks | "
+      "whole search, starts/s |\n|---|---|---|---|---|---|---|\n");
+  report("(1,)", {1}, "relu", threads, peak);
+  for (const char* activation : {"relu", "tanh"}) {
+    report("(4, 1)", {4, 1}, activation, threads, peak);
+    report("(4, 4)", {4, 4}, activation, threads, peak);
+    report("(16, 16)", {16, 16}, activation, threads, peak);
   }
 }

@@ -29,13 +29,15 @@ const py::module_local kLocal;  // so that builds for several levels can be load
 // Records cross the border as tuples, which pickle.
 using PointArrays = std::tuple<Matrix, Vector, Indices>;
 using AtomArrays = std::tuple<Matrix, Vector, RowVector>;
-using TaskNumbers = std::tuple<std::uint64_t, Index, Index, double>;
+using TaskNumbers = std::tuple<std::uint64_t, Index, Index, double, bool>;
 
 PointArrays as_tuple(const Points& points) { return {points.thetas, points.values, points.hits}; }
 AtomArrays as_tuple(const Atoms& atoms) {
   return {atoms.thetas, atoms.coefficients, atoms.intercept};
 }
-TaskNumbers as_tuple(const Task& task) { return {task.key, task.first, task.count, task.rounding}; }
+TaskNumbers as_tuple(const Task& task) {
+  return {task.key, task.first, task.count, task.rounding, task.sieved};
+}
 
 template <class Record>
 auto as_tuple(const std::vector<Record>& records) {
@@ -115,10 +117,11 @@ void bind_network(py::module_& module) {
 void bind_search(py::module_& module) {
   module.attr("BATCH") = kBatch;
   py::class_<SearchBudget>(module, "SearchBudget", kLocal)
-      .def(py::init<Index, Index, double, double, bool, int, Index, double, double>(), "starts"_a,
-           "finalists"_a, "height"_a, "accuracy"_a, "rough"_a = false, "turn"_a = 0,
-           "patience"_a = 0, "rise"_a = 0, "alarm"_a = INFINITY)
+      .def(py::init<Index, Index, double, double, bool, int>(), "starts"_a, "finalists"_a,
+           "height"_a, "accuracy"_a, "rough"_a = false, "turn"_a = 0)
       .def_readonly("height", &SearchBudget::height);
+  py::class_<Persistence>(module, "Persistence", kLocal)
+      .def(py::init<Index, Index, double, double>(), "least"_a, "patience"_a, "rise"_a, "alarm"_a);
   py::class_<PeakFinder>(module, "PeakFinder", kLocal)
       .def(py::init<Space, Matrix>())
       .def("jaggedness", &PeakFinder::jaggedness)
@@ -126,15 +129,18 @@ void bind_search(py::module_& module) {
           "find",
           [](const PeakFinder& finder, const Matrix& C, const Matrix& parents,
              const Matrix& revisits, const std::vector<PointArrays>& frontier,
-             const SearchBudget& budget, std::uint64_t key, Control& control, py::handle remote) {
+             const SearchBudget& budget, std::optional<Persistence> persistence, std::uint64_t key,
+             Control& control, py::handle remote) {
             const PeakFinder::Scatter scatter = [remote](const Matrix& stock, const auto& tasks) {
               return as_points(
                   WithoutGil::call<std::vector<PointArrays>>(remote, stock, as_tuple(tasks)));
             };
-            const Findings found = finder.find(C, {parents, revisits, as_points(frontier)}, budget,
-                                               key, control, remote.is_none() ? nullptr : scatter);
-            return std::tuple(as_tuple(found.peaks), as_tuple(found.frontier), found.starts,
-                              found.quiet_starts);
+            const auto [peaks, recent, evidence] =
+                finder.find(C, {parents, revisits, as_points(frontier)}, budget, persistence, key,
+                            control, remote.is_none() ? nullptr : scatter);
+            const auto [starts, quiet, arrivals, new_arrivals, sieved] = evidence;
+            return std::tuple(as_tuple(peaks), as_tuple(recent),
+                              std::tuple(starts, quiet, arrivals, new_arrivals, sieved));
           },
           kNoGil)
       .def(

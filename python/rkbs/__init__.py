@@ -8,7 +8,7 @@ from ._model.activations import LeakyReLU
 from ._model.dual import DualFunction
 from ._model.expansion import Expansion, load
 from ._model.losses import Huber, Quantile, SmoothLoss
-from ._model.search import Peaks
+from ._model.search import Evidence, Peaks
 from ._model.space import Space
 from ._model.weights import Gaussian, Polynomial
 from ._solver.history import Progress, Round
@@ -21,6 +21,7 @@ from .training import train
 __all__ = [
     "ConvergenceWarning",
     "DualFunction",
+    "Evidence",
     "Expansion",
     "Gaussian",
     "Huber",

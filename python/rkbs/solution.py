@@ -10,6 +10,7 @@ from ._base import checks
 from ._base.checks import Array
 from ._model.dual import DualFunction
 from ._model.expansion import Expansion
+from ._model.search import Evidence
 from ._solver.certificate import Proof
 from ._solver.history import Round, Status, relative_gap
 from ._solver.loop import Outcome
@@ -45,6 +46,7 @@ class Solution:
     dual function is at most `lam`, or 1 for interpolation. If `proved`, there is no higher peak,
     and `dual_objective` is a lower bound on the optimum; otherwise it is an estimate of one.
     `pool` holds the thetas of the peaks that the solve kept, and `timings` its seconds by phase.
+    `evidence` is what the last final search saw, for an estimated gap that had one.
     """
 
     function: Expansion
@@ -55,6 +57,7 @@ class Solution:
     pool: Array
     history: tuple[Round, ...]
     timings: dict[str, float]
+    evidence: Evidence | None
     _problem: Problem = field(repr=False)
     _proof: Proof | None = field(repr=False)
 
@@ -120,6 +123,7 @@ def solution_of(outcome: Outcome) -> Solution:
         checks.frozen(problem.space._widened(outcome.pool.thetas)),
         outcome.history,
         outcome.timings,
+        None if outcome.proof else outcome.pool.evidence,
         problem,
         outcome.proof,
     )

@@ -49,7 +49,7 @@ class Ascent {
     const Mask taken = fresh_ | (rose & (flattened | cornered));
     const Mask gained = fresh_ | (taken & (reached - value_ > Real(limits_.tolerance)));
     bracket(reached, rose, taken);
-    move(taken, rose & flattened);
+    if (Curvature::kCoupling == Coupling::kSeparate || taken[0]) move(taken, rose & flattened);
     value_ = taken ? reached : value_;
     idle_ = gained ? V{} : idle_ + 1;
     spent_ = (fresh_ ? V{} : spent_) + 1;
@@ -94,9 +94,10 @@ class Ascent {
     }
     if (any_lane(fresh_)) curvature_.restart(fresh_, first_scale());
     const V bend = product(s_, y_);
-    curvature_.update(s_.data(), y_.data(), bend > kLeastBend ? 1 / bend : V{});
-    curvature_.apply(gradient_.data(), s_.data());
-    for (int i = 0; i < size_; ++i) direction_[i] = taken ? s_[i] : direction_[i];
+    const V rho = bend > kLeastBend ? 1 / bend : V{};
+    trial_ = direction_;  // a lane in the middle of a line search keeps its own
+    curvature_.update(s_.data(), y_.data(), rho, gradient_.data(), trial_.data());
+    for (int i = 0; i < size_; ++i) direction_[i] = taken ? trial_[i] : direction_[i];
     slope_ = product(gradient_, direction_);
   }
 

@@ -23,15 +23,19 @@ struct Rectifier {
   template <class V>
   Activated<V> operator()(V z) const {
     using Real = ScalarOf<V>;
-    const Real low = Real(leak), width = Real(rounding);
-    if (rounding == 0) {
-      const V slope = z > 0 ? splat<V>(1) : splat<V>(low);
-      return {slope * z, slope};
-    }
+    const auto [value, slope] = rounding > 0
+                                    ? rounded(z, rounding)
+                                    : Activated<V>{positive_part(z), z > 0 ? splat<V>(1) : V{}};
+    if (leak == 0) return {value, slope};
+    const Real low = Real(leak);
+    return {low * z + (1 - low) * value, low + (1 - low) * slope};
+  }
+
+  template <class V>
+  static Activated<V> rounded(V z, double rounding) {
+    using Real = ScalarOf<V>;
     const V step = clamp_lanes(z * Real(0.5 / rounding) + Real(0.5), 0, 1);
-    const V value = step * (z + width - width * step);
-    if (leak == 0) return {value, step};
-    return {low * z + (1 - low) * value, low + (1 - low) * step};
+    return {step * (z + Real(rounding) - Real(rounding) * step), step};
   }
 };
 
@@ -90,6 +94,16 @@ using Activation = std::variant<Rectifier, Sigmoid, Tanh, Silu, Softplus>;
 
 // Throws std::invalid_argument, with the known names, for any other name.
 Activation activation_named(const std::string& name, double leak);
+
+// std::visit, with the commonest rectifiers' numbers known when `use` is compiled.
+template <class Use>
+void visit_specialised(Use use, const Activation& activation) {
+  const auto* rectifier = std::get_if<Rectifier>(&activation);
+  if (!rectifier || rectifier->leak != 0) return std::visit(use, activation);
+  const double rounding = rectifier->rounding;
+  if (rounding == 0) return use([](auto z) { return Rectifier{}(z); });
+  use([rounding](auto z) { return Rectifier::rounded(z, rounding); });
+}
 
 inline Activated<double> activate(const Activation& activation, double z) {
   using V = PackOf<double, 16>::type;

@@ -33,10 +33,10 @@ void DualFunction::for_each_pairing(const MatrixView& thetas, Control& control, 
       prefetch_next(thetas, i);
       for (Index tile = 0; tile < x_.count(); ++tile) {
         if ((tile + 1) % kTilesBetweenChecks == 0) control.checkpoint();
-        pass.forward<AllLayers>(theta.data(), x_[tile]);
         if constexpr (AllLayers) {
-          pass.pull_back(theta.data(), x_[tile], c_[tile], sums.data());
+          pass.differentiate(theta.data(), x_[tile], c_[tile], sums.data());
         } else {
+          pass.forward<false>(theta.data(), x_[tile]);
           pass.correlate(x_[tile], c_[tile], sums.data());
         }
       }

@@ -22,11 +22,11 @@ Expansion::Expansion(Space space, const MatrixView& thetas, const Vector& coeffi
 }
 
 Matrix Expansion::operator()(const MatrixView& X, Control& control) const {
-  return X.rows() <= kFewRows ? values<1>(X, control) : values<16>(X, control);
+  return X.rows() <= kFewRows ? values<1>(X, control) : values<kTileColumns>(X, control);
 }
 
 Matrix Expansion::jacobian(const MatrixView& X, Control& control) const {
-  return X.rows() <= kFewRows ? derivatives<1>(X, control) : derivatives<16>(X, control);
+  return X.rows() <= kFewRows ? derivatives<1>(X, control) : derivatives<kTileColumns>(X, control);
 }
 
 template <int Tile>

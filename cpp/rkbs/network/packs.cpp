@@ -11,8 +11,7 @@ void pair_pack(const Space& space, AtomPass<Real>& pass, const AtomTiles<Real>& 
   std::fill_n(gradient, space.parameters(), Pack<Real>{});
   for (Index tile = begin; tile < end; ++tile) {
     if ((tile + 1) % kTilesBetweenChecks == 0) control.checkpoint();
-    pass.template forward<true>(theta, x[tile]);
-    pass.pull_back(theta, x[tile], c[tile], gradient);
+    pass.differentiate(theta, x[tile], c[tile], gradient);
   }
 }
 
@@ -51,8 +50,8 @@ void sum_packs(const Space& space, const typename Pass<Real, Lanes::kAtoms, Tile
                                       Control&)
 RKBS_INSTANTIATE_PAIR(float);
 RKBS_INSTANTIATE_PAIR(double);
-RKBS_INSTANTIATE_SUM(float, 16);
-RKBS_INSTANTIATE_SUM(double, 16);
+RKBS_INSTANTIATE_SUM(float, kTileColumns);
+RKBS_INSTANTIATE_SUM(double, kTileColumns);
 RKBS_INSTANTIATE_SUM(double, 1);
 
 }  // namespace rkbs

@@ -14,7 +14,10 @@ namespace rkbs {
 // need no sums across lanes, and read the data once for a whole pack of atoms.
 enum class Lanes { kRows, kAtoms };
 
-template <class Real, Lanes Over, int Tile = 16>
+// Columns in a tile: enough to repay the calls on it, and few enough for the first-level cache.
+inline constexpr int kTileColumns = 24;
+
+template <class Real, Lanes Over, int Tile = kTileColumns>
 class Pass {
  public:
   using V = Pack<Real>;
@@ -57,22 +60,10 @@ class Pass {
     plain_relu_ = rectifier && rectifier->leak == 0 && rectifier->rounding == 0;
   }
 
-  // Evaluates the hidden layers. Slopes are needed by pull_back and input_gradient.
+  // Evaluates the hidden layers. Slopes are needed by input_gradient.
   template <bool Slopes>
   void forward(const Parameter* theta, const Datum* x) {
-    for (int l = 0; l + 1 < space_.depth(); ++l) {
-      const Layer& layer = space_.layers[l];
-      V* out = values(l);
-      with_input(l, x, [&](const auto* in) {
-        if (plain_relu_) {
-          affine(layer, theta, in,
-                 [out](long o, long r, V z) { out[o * Tile + r] = positive_part(z); });
-        } else {
-          affine(layer, theta, in, [out](long o, long r, V z) { out[o * Tile + r] = z; });
-          activate<Slopes>(layer);
-        }
-      });
-    }
+    for (int l = 0; l + 1 < space_.depth(); ++l) evaluate<Slopes>(l, theta, x);
   }
 
   // After forward: calls finish(output, column of the tile, value).
@@ -87,11 +78,20 @@ class Pass {
     accumulate(space_.depth() - 1, x, c, gradient);
   }
 
-  // After forward: adds the gradient of <c, N> in every layer.
-  void pull_back(const Parameter* theta, const Datum* x, const Datum* c, V* gradient) {
-    correlate(x, c, gradient);
-    for (int l = space_.depth() - 2; l >= 0; --l) {
-      propagate(l, theta, c);
+  // Adds the gradient of <c, N> in every layer.
+  void differentiate(const Parameter* theta, const Datum* x, const Datum* c, V* gradient) {
+    const int top = space_.depth() - 2;
+    if (top < 0 || space_.outputs() > 1) {
+      forward<true>(theta, x);
+      correlate(x, c, gradient);
+      if (top >= 0) propagate(top, theta, c);
+    } else {
+      for (int l = 0; l < top; ++l) evaluate<true>(l, theta, x);
+      preactivate(top, theta, x);
+      turn(theta, c, gradient);
+    }
+    for (int l = top; l >= 0; --l) {
+      if (l < top) propagate(l, theta, c);
       accumulate(l, x, values(l), gradient);
     }
   }
@@ -124,8 +124,7 @@ class Pass {
     const long stride = layer.stride();
     multiply_across_tile<V, Tile>(
         layer.out, layer.in,
-        Product{[=](long o, long i) { return w[o * stride + i]; },
-                [=](long i, long r) { return in[i * Tile + r]; },
+        Product{View{w, stride, kFixed<1>}, View{in, kFixed<Tile>, kFixed<1>},
                 [=](long o, long) { return w[o * stride + stride - 1]; }, finish});
   }
 
@@ -134,17 +133,61 @@ class Pass {
                          Finish finish) {
     const Parameter* w = theta + layer.offset;
     const long stride = layer.stride();
-    multiply_across_tile<V, Tile>(layer.in, layer.out,
-                                  Product{[=](long i, long o) { return w[o * stride + i]; },
-                                          [=](long o, long r) { return delta[o * Tile + r]; },
-                                          [](long, long) { return V{}; }, finish});
+    multiply_across_tile<V, Tile>(
+        layer.in, layer.out,
+        Product{View{w, kFixed<1>, stride}, View{delta, kFixed<Tile>, kFixed<1>},
+                [](long, long) { return V{}; }, finish});
+  }
+
+  void preactivate(int l, const Parameter* theta, const Datum* x) {
+    with_input(l, x, [&, out = values(l)](const auto* in) {
+      affine(space_.layers[l], theta, in, [out](long o, long r, V z) { out[o * Tile + r] = z; });
+    });
+  }
+
+  template <bool Slopes>
+  void evaluate(int l, const Parameter* theta, const Datum* x) {
+    if (!plain_relu_) {
+      preactivate(l, theta, x);
+      return activate<Slopes>(space_.layers[l]);
+    }
+    with_input(l, x, [&, out = values(l)](const auto* in) {
+      affine(space_.layers[l], theta, in,
+             [out](long o, long r, V z) { out[o * Tile + r] = positive_part(z); });
+    });
+  }
+
+  // With one output, the last hidden layer turns from its pre-activations to the derivatives in
+  // them in one sweep: it is activated, correlated and propagated while in registers.
+  void turn(const Parameter* theta, const Datum* c, V* gradient) {
+    const Layer& last = space_.layers.back();
+    V* z = values(space_.depth() - 2);
+    const auto sweep = [&](const auto sigma) __attribute__((flatten)) {
+      for (int unit = 0; unit < last.in; ++unit, z += Tile) {
+        const V outgoing = splat<V>(theta[last.offset + unit]);
+        V sums[2] = {}, totals[2] = {};
+        for (int r = 0; r < Tile; r += 2) {
+#pragma GCC unroll 2
+          for (int i = 0; i < 2; ++i) {
+            const auto [value, slope] = sigma(z[r + i]);
+            const V weight = splat<V>(c[r + i]);
+            sums[i] += weight * value;
+            totals[i] += weight;
+            z[r + i] = slope * (weight * outgoing);
+          }
+        }
+        gradient[last.offset + unit] += sums[0] + sums[1];
+        if (unit == 0) gradient[last.offset + last.in] += totals[0] + totals[1];
+      }
+    };
+    visit_specialised(sweep, space_.activation);
   }
 
   template <bool Slopes>
   void activate(const Layer& layer) {
     V* value = values_.data() + layer.first_unit * Tile;
     V* slope = slopes_.data() + layer.first_unit * Tile;
-    std::visit(
+    visit_specialised(
         [=, count = layer.out * Tile](const auto sigma) __attribute__((flatten)) {
 #pragma GCC unroll 2
           for (int i = 0; i < count; ++i) {
@@ -182,8 +225,7 @@ class Pass {
     with_input(l, x, [&](const auto* in) {
       multiply_over_tile<V, Tile>(
           layer.out, stride,
-          Product{[=](long o, long r) { return delta[o * Tile + r]; },
-                  [=](long r, long i) { return in[i * Tile + r]; },
+          Product{View{delta, kFixed<Tile>, kFixed<1>}, View{in, kFixed<1>, kFixed<Tile>},
                   [=](long o, long i) { return sums[o * stride + i]; },
                   [=](long o, long i, V sum) { sums[o * stride + i] = sum; }});
     });

@@ -2,15 +2,42 @@
 //
 //   finish(i, j, start(i, j) + sum over k of a(i, k) * b(k, j))
 //
-// Operands are given as functions that return packs or scalars; scalars are broadcast.
+// a and b are views of packs or of scalars, which are broadcast. start and finish are functions.
 #pragma once
 
 #include <algorithm>
 #include <bit>
+#include <numeric>
 
 #include "rkbs/base/simd.hpp"
 
 namespace rkbs {
+
+inline constexpr int kSums = kRegisters * 3 / 4;  // the other registers hold the operands
+inline constexpr int kWidestBlock = 12;           // each width is compiled, and wider gains nothing
+inline constexpr unsigned kBusySums = 8;          // keep two multiply-add units of latency 4 busy
+
+template <long N>
+inline constexpr std::integral_constant<long, N> kFixed;
+
+// A matrix whose strides are each a long, or kFixed.
+template <class T, class Down, class Across>
+struct View {
+  const T* data;
+  Down down;
+  Across across;
+
+  const T& operator()(long i, long j) const { return data[i * down + j * across]; }
+
+  // The compiler is kept from seeing through the sum, or it would spend a register on each entry's
+  // address, where this one and fixed offsets do.
+  [[gnu::always_inline]] void move(long i, long j) {
+    data += i * down + j * across;
+    asm("" : "+r"(data));
+  }
+};
+template <class T, class Down, class Across>
+View(const T*, Down, Across) -> View<T, Down, Across>;
 
 template <class A, class B, class Start, class Finish>
 struct Product {
@@ -32,25 +59,37 @@ template <class V, int I, int J, int Chains, class P>
     const int chain = n / (I * J), i = n / J % I, j = n % J;
     sum[chain][i][j] = chain == 0 ? splat<V>(p.start(i0 + i, j0 + j)) : V{};
   }
-  long k = 0;
-#pragma GCC unroll 1
+  auto left = p.a;
+  auto right = p.b;
+  left.move(i0, 0);
+  right.move(0, j0);
   do {
 #pragma GCC unroll 8
-    for (int chain = 0; chain < Chains; ++chain, ++k) {
-      V left[I];
+    for (int chain = 0; chain < Chains; ++chain) {
+      // The shorter side of the block stays in registers, and the longer one streams past it.
+      constexpr bool wide = I <= J;
+      constexpr int shorter = std::min(I, J), longer = std::max(I, J);
+      const auto a = [&](int i) __attribute__((always_inline)) { return splat<V>(left(i, chain)); };
+      const auto b = [&](int j)
+                         __attribute__((always_inline)) { return splat<V>(right(chain, j)); };
+      V held[shorter];
 #pragma GCC unroll 4
-      for (int i = 0; i < I; ++i) left[i] = splat<V>(p.a(i0 + i, k));
-#pragma GCC unroll 16
-      for (int j = 0; j < J; ++j) {
-        V right = splat<V>(p.b(k, j0 + j));
+      for (int h = 0; h < shorter; ++h) held[h] = wide ? a(h) : b(h);
+#pragma GCC unroll 24
+      for (int s = 0; s < longer; ++s) {
+        V streamed = wide ? b(s) : a(s);
 #ifdef __AVX2__
-        if constexpr (I > 1) asm("" : "+v"(right));  // or GCC loads it anew for each use
+        if constexpr (I > 1 && J > 1) asm("" : "+v"(streamed));  // or GCC loads it for each use
 #endif
 #pragma GCC unroll 4
-        for (int i = 0; i < I; ++i) sum[chain][i][j] += left[i] * right;
+        for (int h = 0; h < shorter; ++h)
+          sum[chain][wide ? h : s][wide ? s : h] += held[h] * streamed;
       }
     }
-  } while (k < depth);
+    left.move(0, Chains);
+    right.move(Chains, 0);
+    depth -= Chains;
+  } while (depth > 0);
 #pragma GCC unroll 32
   for (int n = 0; n < I * J; ++n) {
     V total = sum[0][n / J][n % J];
@@ -73,7 +112,7 @@ template <class Strip>
 template <class V, int Tile, class P>
 [[gnu::always_inline]] inline void multiply_across_tile(long rows, long depth, const P p) {
   for_strips(rows, [&]<int I>(long i) __attribute__((always_inline)) {
-    constexpr int J = std::min(Tile, kRegisters / 2 / I);
+    constexpr int J = std::gcd(Tile, kSums / I);
     for (long j = 0; j < Tile; j += J) multiply_block<V, I, J, 1>(p, i, j, depth);
   });
 }
@@ -81,7 +120,7 @@ template <class V, int Tile, class P>
 template <class V, int Tile, int I, int J, class P>
 [[gnu::always_inline]] inline void multiply_narrower(const P& p, long i, long j, long width) {
   if (width == J) {
-    constexpr int chains = std::min<int>(Tile, std::bit_ceil(1U + 6U / (I * J)));
+    constexpr int chains = std::gcd<int>(Tile, std::bit_ceil(1 + (kBusySums - 2) / (I * J)));
     multiply_block<V, I, J, chains>(p, i, j, Tile);
   } else if constexpr (J > 1) {
     multiply_narrower<V, Tile, I, J - 1>(p, i, j, width);
@@ -93,7 +132,7 @@ template <class V, int Tile, int I, int J, class P>
 template <class V, int Tile, class P>
 [[gnu::always_inline]] inline void multiply_over_tile(long rows, long columns, const P p) {
   for_strips(rows, [&]<int I>(long i) __attribute__((always_inline)) {
-    constexpr int widest = std::min(12, (kRegisters - 1 - I) / I);
+    constexpr int widest = std::min(kWidestBlock, kSums / I);
     for (long j = 0, width = 0; j < columns; j += width) {
       const long left = columns - j;
       width = left <= widest ? left : std::min<long>(widest, (left + 1) / 2);

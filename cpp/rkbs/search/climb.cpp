@@ -116,6 +116,24 @@ Points Climber::aligned(Points points, Control& control) const {
   return points;
 }
 
+Vector Climber::steepness(const Matrix& thetas, Control& control) const {
+  const Space& space = terrain_.space;
+  const int size = space.parameters(), lanes = kLanes<float>;
+  const auto packs = pack_atoms<float>(space, thetas);
+  std::vector<Pack<float>> gradient(size);
+  AtomPass<float> pass(space);
+  Vector result(thetas.rows());
+  for (Index first = 0; first < thetas.rows(); first += lanes) {
+    pair_pack<float>(space, pass, terrain_.in_single, in_single_, 0, in_single_.count(),
+                     &packs[first / lanes * size], gradient.data(), control);
+    const auto square = dot(gradient.data(), gradient.data(), space.layers[0].size());
+    for (Index i = first; i < std::min(first + lanes, thetas.rows()); ++i) {
+      result[i] = std::sqrt(square[i - first]);
+    }
+  }
+  return result;
+}
+
 Points Climber::operator()(Points points, const Climb& climb, Control& control) const {
   if (terrain_.space.depth() == 1 || control.expired()) return points;
   const Space space = terrain_.space.rounded(climb.rounding * terrain_.kink_scale);

@@ -41,6 +41,9 @@ class Climber {
   // Gives each point the best output layer, and its value. A point must have had that to climb.
   Points aligned(Points points, Control& control) const;
 
+  // For each row of thetas, about the length of the gradient of <C, N> in the first layer.
+  Vector steepness(const Matrix& thetas, Control& control) const;
+
  private:
   const Terrain& terrain_;
   DualFunction g_;

@@ -1,25 +1,22 @@
 #include "rkbs/search/distinct.hpp"
 
-#include <map>
-
 #include "rkbs/base/random.hpp"
 #include "rkbs/network/kernel.hpp"
 
 namespace rkbs {
 namespace {
 
-constexpr int kBuckets = 32;               // keeps a distance to about an eighth of itself
 constexpr Index kAtomsInTask = 32;         // which repay tiling X
 constexpr double kNoise = 1e-13;           // a variation below this share of the mean is rounding
 constexpr Index kRowsBetweenChecks = 256;  // for Ctrl-C
-using Sketch = Eigen::Matrix<double, 1, kBuckets>;
+
+}  // namespace
 
 // Each atom's values, added into buckets with random factors and scaled to length 1. Their mean
 // counts for no more than their variation about it, or deep atoms, which are nearly constant, would
 // all look alike.
-std::vector<Sketch> sketches(const Space& space, const Matrix& X, const MatrixView& thetas,
-                             Control& control) {
-  const Index m = X.rows(), t = space.outputs();
+void Catalogue::sketch(const MatrixView& thetas, Control& control) {
+  const Index m = X_.rows(), t = space_.outputs();
   RowVector factors(ceil_div(m * t, kBuckets) * kBuckets);
   Random random(0, 0);
   for (double& factor : factors) factor = (random.chance(0.5) ? 1 : -1) * (1 + random.uniform());
@@ -34,12 +31,13 @@ std::vector<Sketch> sketches(const Space& space, const Matrix& X, const MatrixVi
       decltype(constants)::Zero(t, kBuckets);
   for (Index at = 0; at < m * t; ++at) constants(at % t, at % kBuckets) += factors[at];
 
-  std::vector<Sketch> result(thetas.rows(), Sketch::Constant(NAN));
+  sketches_.resize(size() + thetas.rows(), Sketch::Constant(NAN));
+  Sketch* result = sketches_.data() + size() - thetas.rows();
   control.for_ranges(thetas.rows(), kAtomsInTask, [&](Index begin, Index end) {
     if (control.expired()) return;
     Control serial(1);
     Matrix values = Matrix::Zero(end - begin, factors.size());
-    kernel(space, X, thetas.middleRows(begin, end - begin), values.leftCols(m * t), serial);
+    kernel(space_, X_, thetas.middleRows(begin, end - begin), values.leftCols(m * t), serial);
     for (Index i = begin; i < end; ++i) {
       const RowVector row = values.row(i - begin);
       const RowVector means = t == 1 ? RowVector::Constant(1, row.sum() / m).eval()
@@ -50,33 +48,28 @@ std::vector<Sketch> sketches(const Space& space, const Matrix& X, const MatrixVi
       result[i].stableNormalize();
     }
   });
-  return result;
 }
 
-}  // namespace
-
-Indices leaders(const Space& space, const Matrix& X, const MatrixView& thetas, double radius,
-                Index limit, Control& control) {
-  const std::vector<Sketch> sketch = sketches(space, X, thetas, control);
-  Indices result = Indices::Constant(thetas.rows(), -1);
-  std::multimap<double, Index> found;  // by first coordinate, which narrows the comparisons
-  for (Index i = 0, count = 0; i < thetas.rows(); ++i) {
+Indices Catalogue::enter(const MatrixView& thetas, Index limit, Control& control) {
+  const Index first = size();
+  sketch(thetas, control);
+  Indices leaders = Indices::Constant(thetas.rows(), -1);
+  for (Index i = first; i < size(); ++i) {
     if (i % kRowsBetweenChecks == 0) control.checkpoint();
-    const double key = sketch[i][0];
-    auto entry = std::isnan(key) ? found.end() : found.lower_bound(key - radius);
-    for (; entry != found.end() && entry->first <= key + radius; ++entry) {
+    Index& leader = leaders[i - first];
+    const double key = sketches_[i][0];
+    auto entry = std::isnan(key) ? entries_.end() : entries_.lower_bound(key - radius_);
+    for (; entry != entries_.end() && entry->first <= key + radius_; ++entry) {
       const Index other = entry->second;
-      const bool earlier = result[i] < 0 || other < result[i];
-      if (earlier && (sketch[i] - sketch[other]).squaredNorm() <= radius * radius) {
-        result[i] = other;
-      }
+      if (leader >= 0 && other > leader) continue;
+      if ((sketches_[i] - sketches_[other]).squaredNorm() <= radius_ * radius_) leader = other;
     }
-    if (result[i] >= 0 || count == limit) continue;
-    result[i] = i;
-    ++count;
-    if (!std::isnan(key)) found.emplace(key, i);
+    if (leader >= 0 || limit == 0) continue;
+    leader = i;
+    --limit;
+    if (!std::isnan(key)) entries_.emplace(key, i);
   }
-  return result;
+  return leaders;
 }
 
 }  // namespace rkbs

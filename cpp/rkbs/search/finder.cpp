@@ -1,7 +1,6 @@
 #include "rkbs/search/finder.hpp"
 
-#include "rkbs/search/distinct.hpp"
-#include "rkbs/search/settings.hpp"
+#include "rkbs/search/evidence.hpp"
 
 namespace rkbs {
 namespace {
@@ -42,18 +41,22 @@ class Search {
 
   Points rough(const Matrix& parents, Index starts, std::uint64_t key) const {
     const Points points = draw({emphasis_, parents, 1}, key, 0, starts);
-    return distinct(climb(points, kRough, kRoughRounding, kNewPeak), kNewPeak, starts);
+    return distinct(climb(points, kRough, kRoughRounding, kRoughAccuracy, kRoughAccuracy), kNewPeak,
+                    starts);
   }
 
   // The heat, in which each batch is culled, and the semifinal.
   Points explore(const Matrix& parents, const Task& task) const {
-    Points points = draw({emphasis_, parents, kBatch}, task.key, task.first, task.count);
-    points = climb(points, task.rounding > 0 ? kHeat : kSharpHeat, task.rounding, kHeatAccuracy);
+    Points points = task.sieved
+                        ? sieve(task)
+                        : draw({emphasis_, parents, kBatch}, task.key, task.first, task.count);
+    points = climb(points, task.rounding > 0 ? kHeat : kSharpHeat, task.rounding, kHeatAccuracy,
+                   kHeatError);
     Points survivors = points.slice(0, 0);
     for (Index first = 0; first < task.count; first += kBatch) {
       survivors.append(points.slice(first, kBatch).sorted().slice(0, kSurvivors));
     }
-    return climb(survivors, kSemifinal, task.rounding / kSharpening, kHeatAccuracy);
+    return climb(survivors, kSemifinal, task.rounding / kSharpening, kHeatAccuracy, kHeatError);
   }
 
   // Takes the best distinct candidates, and all the revisits, to the top.
@@ -63,7 +66,7 @@ class Search {
     Points points = distinct(candidates, kSamePeak, budget.finalists);
     points.append(climber_.aligned(Points::at(revisits), control_));
     const double rounding = turn % kSharpTurns == 0 ? 0 : kFinalRounding * accuracy;
-    points = climb(points, kFinal, rounding, accuracy).sorted();
+    points = climb(points, kFinal, rounding, accuracy, accuracy).sorted();
     const Index top = std::max(kLeastPolished, budget.finalists / kPolishedShare);
     Points peaks = polish(points.slice(0, top), accuracy);
     peaks.append(points.slice(top, points.size()));
@@ -112,6 +115,19 @@ class Search {
     return climber_.aligned(Points::at(sampler_(origins, key, first, count, control_)), control_);
   }
 
+  Points sieve(const Task& task) const {
+    Points steepest = Points::at(Matrix(task.count, terrain_.space.parameters()));
+    control_.for_each(task.count, [&](Index i) {
+      Control serial(1);
+      const Matrix points = sampler_({.sparse = true}, task.key, (task.first + i) * kSieve,
+                                     control_.expired() ? 1 : kSieve, serial);
+      Index best = 0;
+      climber_.steepness(points, serial).maxCoeff(&best);
+      steepest.thetas.row(i) = points.row(best);
+    });
+    return climber_.aligned(steepest, control_);
+  }
+
   int evaluations(const Stage& stage) const {
     const int size = std::min(terrain_.space.parameters(), kCountedParameters);
     return stage.evaluations + static_cast<int>(stage.per_parameter * size);
@@ -119,10 +135,11 @@ class Search {
 
   bool single(double accuracy) const { return error_ < kErrorShare * accuracy; }
 
-  Points climb(const Points& points, const Stage& stage, double rounding, double accuracy) const {
-    const double tolerance = kRestingGain * (accuracy == kHeatAccuracy ? kHeatRest : accuracy);
-    return climber_(
-        points, {evaluations(stage), rounding, stage.reach, tolerance, single(accuracy)}, control_);
+  Points climb(const Points& points, const Stage& stage, double rounding, double accuracy,
+               double error) const {
+    const double tolerance = kRestingGain * accuracy;
+    return climber_(points, {evaluations(stage), rounding, stage.reach, tolerance, single(error)},
+                    control_);
   }
 
   Points polish(const Points& points, double accuracy) const {
@@ -162,26 +179,38 @@ bool has_several_units(const Space& space) {
                      [](const Layer& layer) { return layer.out > 1; });
 }
 
+// How many sparse points to sieve. Their cost does not grow with the size of an atom.
+Index sieve_size(const Terrain& terrain) {
+  const Index inputs = terrain.space.inputs(), pairs = inputs * inputs;
+  if (inputs <= kUnsievedInputs || terrain.space.depth() == 1) return 0;
+  const Index points =
+      std::min({kSievedForEachPair * pairs, kSievedForEachRow * terrain.X.rows(), kMostSieved});
+  return points * (inputs + 1) / terrain.space.layers.back().offset;
+}
+
 }  // namespace
 
 Findings PeakFinder::find(const Matrix& C, const Known& known, const SearchBudget& budget,
-                          std::uint64_t key, Control& control, const Scatter& scatter) const {
+                          const std::optional<Persistence>& persistence, std::uint64_t key,
+                          Control& control, const Scatter& scatter) const {
   const Search search(terrain_, sampler_, C, budget.height, control);
-  if (budget.rough) return {search.rough(known.parents, budget.starts, key), {}, budget.starts};
+  if (budget.rough) return {search.rough(known.parents, budget.starts, key), {}, {budget.starts}};
 
   const Index size = terrain_.space.parameters(), fitting = kTaskParameters / (size * kBatch);
   const Index most =
       kBatch * std::clamp<Index>(fitting, 1, scatter ? kRemoteBatches : kLocalBatches);
   const bool breeding = known.parents.rows() > 0 && has_several_units(terrain_.space);
-  Findings found{Points::at(Matrix(0, size)), known.frontier};
-  Matrix parents = known.parents, revisits = known.revisits;
-  double mark = 0;
+  const double jagged = jaggedness(C, budget.height);
+  Findings found{Points::at(Matrix(0, size)), known.frontier, {budget.starts}};
+  Matrix parents = known.parents;
   int generation = 0;
-  do {
+
+  const auto breed = [&](Index starts, const Matrix& revisits, bool sieved) {
     const int turn = budget.turn + generation;
     const Matrix stock = breeding ? search.with_frontier(parents, found.frontier) : parents;
-    const auto tasks = tasks_for(budget.starts, stock.rows() > 0, turn, most,
-                                 jaggedness(C, budget.height), Random(key, generation).bits());
+    auto tasks =
+        tasks_for(starts, stock.rows() > 0, turn, most, jagged, Random(key, generation++).bits());
+    for (Task& task : tasks) task.sieved = sieved;
     Points candidates = Points::at(Matrix(0, size));
     if (scatter) {
       for (const Points& part : scatter(stock, tasks)) candidates.append(part);
@@ -191,21 +220,32 @@ Findings PeakFinder::find(const Matrix& C, const Known& known, const SearchBudge
       }
     }
     const Points peaks = search.finish(candidates, revisits, budget, turn);
-    if (breeding) search.advance(found.frontier, peaks, stacked(parents, known.revisits));
+    if (breeding) search.advance(found.frontier, peaks, stacked(parents, revisits));
     parents = stacked(parents, peaks.slice(0, kHeirs).thetas);
-    revisits.resize(0, size);
-
     found.peaks.append(peaks);
-    found.starts += budget.starts;
-    found.quiet_starts += budget.starts;
-    if (found.peaks.highest() > mark * (1 + budget.rise)) {
-      mark = found.peaks.highest();
-      found.quiet_starts = generation > 0 ? 0 : budget.starts;
-    }
-    ++generation;
-  } while (found.quiet_starts < budget.patience && found.peaks.highest() <= budget.alarm &&
-           !control.expired());
-  if (generation > 1) found.peaks = search.distinct(found.peaks, kFinestPeak, found.peaks.size());
+    return peaks;
+  };
+  const Matrix none(0, size);
+  if (!persistence) {
+    breed(budget.starts, known.revisits, false);
+    return found;
+  }
+
+  // What is likeliest to raise the alarm, for its cost, comes first.
+  Witness witness(terrain_, *persistence, budget.height, known.revisits, control);
+  const auto goes_on = [&] { return !witness.alarmed() && !control.expired(); };
+  witness.observe(breed(budget.starts, none, false), budget.starts);
+  const bool risen = goes_on() && breed(0, known.revisits, false).highest() > persistence->alarm;
+  while (!risen && goes_on() && !witness.satisfied()) {
+    witness.observe(breed(budget.starts, none, false), budget.starts);
+  }
+  found.evidence = witness.evidence();
+  if (const Index starts = sieve_size(terrain_) / kSieve; starts > 0 && !risen && goes_on()) {
+    breed(starts, none, true);
+    found.evidence.starts += starts;
+    found.evidence.sieved = starts * kSieve;
+  }
+  found.peaks = search.distinct(found.peaks, kFinestPeak, found.peaks.size());
   return found;
 }
 

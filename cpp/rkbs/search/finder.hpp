@@ -2,7 +2,7 @@
 #pragma once
 
 #include <functional>
-#include <limits>
+#include <optional>
 #include <vector>
 
 #include "rkbs/search/climb.hpp"
@@ -22,7 +22,7 @@ struct Known {
   std::vector<Points> frontier;
 };
 
-// A search runs in generations, each of which breeds from the peaks of those before it.
+// One generation of a search. Each breeds from the peaks of those before it.
 struct SearchBudget {
   Index starts;        // of a generation: with parents, half are fresh and half are mutations
   Index finalists;     // how many of them climb to the top
@@ -30,17 +30,31 @@ struct SearchBudget {
   double accuracy;     // of their values, as a share of that height
   bool rough = false;  // one short climb for each start, for when peaks need only be useful
   int turn = 0;        // successive small searches take turns at the ways to climb
-  // It ends once this many starts in a row have raised the highest peak by less than the share
-  // `rise`, or as soon as a peak exceeds `alarm`.
-  Index patience = 0;
-  double rise = 0, alarm = std::numeric_limits<double>::infinity();
+};
+
+// Makes a search go on for as long as its evidence asks. It ends at once at a peak over `alarm`.
+// Otherwise it ends when it is saturated, but not before `least` starts, or when `patience` starts
+// in a row have raised the highest peak by less than the share `rise`.
+struct Persistence {
+  Index least, patience;
+  double rise, alarm;
+};
+
+// What a persistent search has seen. A peak is high if it is within a hundredth of the height, and
+// new if it is unlike every revisit and every peak of an earlier generation. The counts of arrivals
+// are over the later half of the search: once few are at new peaks, it is saturated.
+struct Evidence {
+  Index starts = 0;
+  Index quiet_starts = 0;  // since the highest peak last rose
+  Index arrivals = 0;      // starts that were followed to a high peak
+  Index new_arrivals = 0;  // to a new one
+  Index sieved = 0;        // sparse points that were sieved for starts
 };
 
 struct Findings {
   Points peaks;  // distinct on the data, the highest first
   std::vector<Points> frontier;
-  Index starts = 0;        // in all
-  Index quiet_starts = 0;  // since the highest peak last rose
+  Evidence evidence;
 };
 
 // A run of whole batches of starts, which depends on no other.
@@ -48,6 +62,7 @@ struct Task {
   std::uint64_t key;
   Index first, count;
   double rounding;
+  bool sieved = false;  // whether each start is the steepest of many sparse points
 };
 
 class PeakFinder {
@@ -62,8 +77,9 @@ class PeakFinder {
 
   // The peaks of the dual function of C. The result depends on `key`, and neither on the threads
   // nor on `scatter`. If the time ends, it holds what had been found.
-  Findings find(const Matrix& C, const Known& known, const SearchBudget& budget, std::uint64_t key,
-                Control& control, const Scatter& scatter = {}) const;
+  Findings find(const Matrix& C, const Known& known, const SearchBudget& budget,
+                const std::optional<Persistence>& persistence, std::uint64_t key, Control& control,
+                const Scatter& scatter = {}) const;
 
   // One task of `find`, for a worker: the starts that are still promising after a short climb.
   Points explore(const Matrix& C, double height, const Matrix& parents, const Task& task,

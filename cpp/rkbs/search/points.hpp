@@ -45,7 +45,7 @@ struct Points {
   }
 
   void append(const Points& more) {
-    if (size() == 0) return void(*this = more);
+    if (size() == 0) *this = Points{Matrix(0, more.thetas.cols()), {}, {}};
     if (more.size() == 0) return;
     const Index total = size() + more.size();
     thetas.conservativeResize(total, Eigen::NoChange);

@@ -24,12 +24,15 @@ constexpr double kAnchorSlack = 0.003;  // keeps those rows just off it, where g
 constexpr Span kNearOffset{1e-3, 0.03}, kFarOffset{0.1, 1};  // of a hyperplane from its row
 constexpr double kFar = 0.25;  // the chance of the latter, which also leaves the data
 
+constexpr Index kMostChosen = 8;  // inputs of a sparse point: with more, its slope is mostly noise
+
 // Mutations.
 constexpr double kReplaceKinked = 0.4, kReplaceSmooth = 0.15;  // copies make one unit matter less
 constexpr double kWholeJitter = 0.3;  // the chance to move all units; otherwise one turns
 constexpr Span kJitter{0.05, 1}, kFineJitter{1e-4, 1};
 constexpr double kFine = 0.1;           // narrow peaks lie close beside known ones
 constexpr double kFlip = 0.2;           // relu(-z) differs from relu(z) by a linear term alone
+constexpr double kMirrored = 0.1;       // inputs that interact make a peak for each of their signs
 constexpr double kCopyCosine = 0.95;    // units this parallel turn together
 constexpr double kBorrowed = 0.5;       // the chance that a new unit is another parent's
 constexpr Span kNewUnitNorm{0.3, 1.2};  // against an even share of its layer
@@ -58,6 +61,7 @@ class Sampler::Draw {
   Vector mutation() {
     Vector theta = parent();
     if (space_.depth() == 1) return theta;
+    if (random_.chance(kMirrored)) mirror_input(theta);
     const double kind = space_.layers[0].out > 1 ? random_.uniform() : 1;
     if (kind < (space_.rectified() ? kReplaceKinked : kReplaceSmooth)) {
       replace_unit(theta);
@@ -90,6 +94,16 @@ class Sampler::Draw {
     if (!space_.rectified() || !random_.chance(kFlip)) return;
     const Layer& layer = space_.layers[random_.below(space_.depth() - 1)];
     unit_of(theta, layer, random_.below(layer.out)) *= -1;
+  }
+
+  // Reverses an input that matters to theta.
+  void mirror_input(Vector& theta) {
+    const Layer& first = space_.layers[0];
+    Eigen::Map<Matrix> block(theta.data(), first.out, first.stride());
+    double mass = random_.uniform() * block.leftCols(first.in).squaredNorm();
+    Index input = 0;
+    while (input + 1 < first.in && (mass -= block.col(input).squaredNorm()) > 0) ++input;
+    block.col(input) *= -1;
   }
 
   // Jitters one first-layer unit together with its copies.
@@ -147,7 +161,7 @@ class Sampler::Draw {
     auto row = unit_of(theta, layer, unit);
     auto w = row.head(layer.in);
     for (double& entry : w) entry = random_.bell();
-    if (l == 0) shape_direction(w);
+    if (l == 0) origins_.sparse ? choose_inputs(w) : shape_direction(w);
     // At a peak, a unit's outgoing weights are in proportion to its incoming ones.
     for (int i = 0; i < layer.in && l > 0; ++i) {
       const double size = unit_of(theta, space_.layers[l - 1], i).norm();
@@ -172,6 +186,14 @@ class Sampler::Draw {
       from_.root_.triangularView<Eigen::Upper>().solveInPlace(w);
     }
     if (random_.chance(kStandardised)) w = w.cwiseQuotient(from_.spread_);
+  }
+
+  void choose_inputs(Eigen::Ref<Vector> w) {
+    w.setZero();
+    for (Index count = 2 + random_.below(kMostChosen - 1); count > 0; --count) {
+      const Index i = random_.below(w.size());
+      w[i] = std::copysign(1 / from_.spread_[i], random_.bell());
+    }
   }
 
   Vector emphasised_row() {

@@ -12,9 +12,10 @@ namespace rkbs {
 
 // What starts are drawn from, besides the data.
 struct Origins {
-  Vector emphasis;  // running sums of how much each row of X matters; may be empty
-  Matrix parents;   // thetas; may be empty
-  Index run = 1;    // with parents, runs of this many fresh starts and mutations take turns
+  Vector emphasis = {};  // running sums of how much each row of X matters; may be empty
+  Matrix parents = {};   // thetas; may be empty
+  Index run = 1;         // with parents, runs of this many fresh starts and mutations take turns
+  bool sparse = false;   // whether each first-layer unit weighs a few inputs alike, and no others
 };
 
 // In a fresh start each layer has about the norm that it has at a peak, and its hyperplanes pass

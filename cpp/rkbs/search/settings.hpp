@@ -44,11 +44,24 @@ inline constexpr Index kFrontierSize = 24;        // few enough for each to have
 inline constexpr Index kFrontierWeight = 2;       // against all other parents together
 inline constexpr Index kHeirs = 8;  // of a generation's peaks, which are parents of the next
 
+inline constexpr double kHighPeak = 0.99;    // of the height: a lower peak could not matter
+inline constexpr double kSaturation = 0.02;  // duals with more new arrivals still hide higher peaks
+
+// With many inputs, a peak that needs several of them together has a basin that hardly any start
+// falls into. But at a point with most of those inputs and few others, g is steep. So a persistent
+// search ends by sieving sparse points for the steepest, at one evaluation each.
+inline constexpr Index kUnsievedInputs = 8;        // up to here, plain starts cover the subsets
+inline constexpr Index kSievedForEachPair = 1200;  // of inputs: finds 6 of 30 in most tries
+inline constexpr Index kSievedForEachRow = 250;    // with fewer rows, such a peak drowns in noise
+inline constexpr Index kMostSieved = 1'000'000;    // which cost as much as 30,000 starts
+inline constexpr Index kSieve = 256;               // points for each start that they give
+
 // Single precision errs by these shares of g's terms and of its height. It serves while that is a
-// small share of the accuracy, and the heats need only kHeatAccuracy.
+// small share of the error that a climb can bear.
 inline constexpr double kTermError = 1e-7, kHeightError = 1e-6, kErrorShare = 0.1;
-inline constexpr double kHeatAccuracy = 1e-2;
-inline constexpr double kHeatRest = 1e-3;  // a start that rests sooner may be on a plateau
+inline constexpr double kHeatError = 1e-2;     // a heat need only rank its starts,
+inline constexpr double kHeatAccuracy = 1e-3;  // but one that rests sooner may be on a plateau
+inline constexpr double kRoughAccuracy = 0.1;  // a slide follows
 
 // Batches in a task. A local one must fit in memory; remote ones must be many.
 inline constexpr Index kLocalBatches = 64, kRemoteBatches = 4, kTaskParameters = 1 << 22;

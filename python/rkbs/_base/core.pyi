@@ -9,7 +9,7 @@ _Array: TypeAlias = NDArray[np.float64]
 _Indices: TypeAlias = NDArray[np.intp]
 _Points: TypeAlias = tuple[_Array, _Array, _Indices]
 _Atoms: TypeAlias = tuple[_Array, _Array, _Array]
-_Task: TypeAlias = tuple[int, int, int, float]
+_Task: TypeAlias = tuple[int, int, int, float, bool]
 
 BATCH: int
 compiler: str
@@ -77,10 +77,10 @@ class SearchBudget:
         accuracy: float,
         rough: bool = ...,
         turn: int = ...,
-        patience: int = ...,
-        rise: float = ...,
-        alarm: float = ...,
     ) -> None: ...
+
+class Persistence:
+    def __init__(self, least: int, patience: int, rise: float, alarm: float) -> None: ...
 
 class PeakFinder:
     def __init__(self, space: Space, X: _Array, /) -> None: ...
@@ -92,11 +92,12 @@ class PeakFinder:
         revisits: _Array,
         frontier: Sequence[_Points],
         budget: SearchBudget,
+        persistence: Persistence | None,
         key: int,
         control: Control,
         scatter: Callable[[_Array, list[_Task]], list[_Points]] | None,
         /,
-    ) -> tuple[_Points, list[_Points], int, int]: ...
+    ) -> tuple[_Points, list[_Points], tuple[int, int, int, int, int]]: ...
     def explore(
         self, C: _Array, height: float, parents: _Array, task: _Task, control: Control, /
     ) -> _Points: ...

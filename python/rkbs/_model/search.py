@@ -14,7 +14,7 @@ from .._base.native import core
 from .kernel import Kernel
 
 Points = tuple[Array, Array, NDArray[np.intp]]
-Task = tuple[int, int, int, float]
+Task = tuple[int, int, int, float, bool]
 
 
 @dataclass(frozen=True, eq=False)
@@ -37,11 +37,24 @@ class Peaks:
         return float(self.values.max(initial=0.0))
 
 
+class Evidence(NamedTuple):
+    """What a final search saw. A peak is high if it is within 1% of the height that matters.
+
+    Arrivals are counted over the later half of the search. If few of them were at new peaks, there
+    are few high peaks left that a start can reach.
+    """
+
+    starts: int
+    quiet_starts: int  # since the highest peak last rose
+    arrivals: int  # starts that were followed to a high peak
+    new_arrivals: int  # to one that had not been seen before
+    sieved: int  # sparse points that were sieved for starts
+
+
 class Findings(NamedTuple):
     peaks: Peaks
     frontier: Sequence[Points]
-    starts: int
-    quiet_starts: int  # since the highest peak last rose
+    evidence: Evidence
 
 
 class PeakFinder:
@@ -61,15 +74,16 @@ class PeakFinder:
         parents: Array | None = None,
         revisits: Array | None = None,
         frontier: Sequence[Points] = (),
+        persistence: core.Persistence | None = None,
     ) -> Findings:
         parents = self._space._no_atoms if parents is None else parents
         revisits = parents[:0] if revisits is None else revisits
         remote = functools.partial(self._scatter, C, size.height, budget)
         scatter = None if budget.executor is None else remote
-        found = self._core.find(
-            C, parents, revisits, frontier, size, key, budget.control(), scatter
+        peaks, frontier, evidence = self._core.find(
+            C, parents, revisits, frontier, size, persistence, key, budget.control(), scatter
         )
-        return Findings(Peaks(*found[0]), *found[1:])
+        return Findings(Peaks(*peaks), frontier, Evidence(*evidence))
 
     def _scatter(
         self, C: Array, height: float, budget: Budget, parents: Array, tasks: list[Task]

@@ -68,7 +68,7 @@ def rounds(state: State, monitor: Monitor, budget: Budget) -> tuple[State, Statu
 
         state = State(iterate, continuation, pool, bound, certificate, best)
         if _gap(state) <= certificate.aim:
-            state = _certified(state, budget)
+            state = certify(state, budget)
         elif continuation.due(iterate, best, _gap(state)) and _is_milestone(monitor):
             state = state._replace(best=best.against(continuation.finish(iterate, pool, budget)))
         if status := _status(state, monitor, budget):
@@ -134,7 +134,7 @@ def _gap(state: State) -> float:
     return min(state.continuation.gap(state.iterate, state.bound.value), attained, 1.0)
 
 
-def _certified(state: State, budget: Budget) -> State:
+def certify(state: State, budget: Budget) -> State:
     """Checks the dual and, if it passes, puts the function in its final form."""
     iterate, continuation, pool, bound, certificate, best = state
     if best.objective == 0:

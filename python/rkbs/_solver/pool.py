@@ -12,7 +12,7 @@ from .._base.checks import Array
 from .._base.native import core
 from .._base.rows import equal_rows
 from .._base.seeds import key
-from .._model.search import PeakFinder, Peaks, Points
+from .._model.search import Evidence, PeakFinder, Peaks, Points
 from .effort import Effort
 from .iterate import Iterate
 from .problem import Problem
@@ -24,6 +24,7 @@ _PAIR = 2 * core.BATCH  # a batch of fresh starts and one of mutations
 class _Settings:
     kept: int = 2000  # peaks, which cost little to price each round,
     kept_for_each_atom: int = 4  # and more for a large function
+    same_peak: float = 0.01  # a relative distance between values on the data
     rough_starts: int = 64  # find a few useful peaks while there are many
     finalists: int = 10  # one start in so many: the others seldom overtake them,
     least_finalists: int = 32  # but there are always enough to feed a refit
@@ -38,6 +39,8 @@ class _Settings:
     least_starts: tuple[int, int] = (3000, 20_000)
     most_dimensions: int = 8
     share_of_rounds: float = 0.25  # peaks that took the rounds many starts are rare
+    least_share: float = 0.06  # of that size, if new peaks have stopped appearing by then
+    least_generations: int = 4  # in which it does so: one for each rounding of a kink
     final_revisits: int = 256  # besides two for each atom
 
 
@@ -55,6 +58,7 @@ class Pool:
     starts: int = 0  # of all searches
     spent: int = 0  # of the rounds' full searches
     pairs: int = 1  # of batches, in the next full search
+    evidence: Evidence | None = None  # of the last final search
 
     @classmethod
     def of(cls, problem: Problem, *stream: int, thetas: Array | None = None) -> Self:
@@ -68,7 +72,7 @@ class Pool:
 
     def for_problem(self, problem: Problem) -> Self:
         """The same peaks, for other targets or another lam."""
-        return replace(self, problem=problem, frontier=(), spent=0, pairs=1)
+        return replace(self, problem=problem, frontier=(), spent=0, pairs=1, evidence=None)
 
     def including(self, *thetas: Array) -> Self:
         return replace(self, thetas=np.concatenate([self.thetas, *thetas]))
@@ -109,14 +113,17 @@ class Pool:
         """
         atoms, lam = iterate.atoms.thetas, self.problem.lam
         pool, _ = self._ranked(C, atoms, budget)
-        known = pool.thetas[: _SETTINGS.final_revisits + 3 * len(atoms)]
+        known = pool.thetas[: _SETTINGS.final_revisits + 2 * len(atoms)]
         usual = self._usual_starts(atoms) * self.finder.jaggedness(C, lam) ** 2
-        patience = math.ceil(max(usual, _SETTINGS.share_of_rounds * self.spent))
-        starts = _PAIR * max(2, math.ceil(patience / (_SETTINGS.largest_round * _PAIR)))
-        size = core.SearchBudget(
-            starts, _finalists(starts), lam, accuracy, False, self.searches, patience, rise, alarm
+        rare = _SETTINGS.share_of_rounds * self.spent
+        least, patience = (
+            math.ceil(max(_SETTINGS.least_share * usual, rare)),
+            math.ceil(max(usual, rare)),
         )
-        return pool._find(C, size, known, known, "final search", budget)
+        starts = _PAIR * math.ceil(least / (_SETTINGS.least_generations * _PAIR))
+        size = core.SearchBudget(starts, _finalists(starts), lam, accuracy, turn=self.searches)
+        persistence = core.Persistence(least, patience, rise, alarm)
+        return pool._find(C, size, known, known, "final search", budget, persistence)
 
     def climb(self, C: Array, thetas: Array, accuracy: float, budget: Budget) -> tuple[Peaks, Self]:
         """The peaks above these points."""
@@ -131,12 +138,17 @@ class Pool:
         revisits: Array,
         phase: Phase,
         budget: Budget,
+        persistence: core.Persistence | None = None,
     ) -> tuple[Peaks, Self]:
         stream = key(*self.stream, self.searches)
         with budget.timing(phase):
-            found = self.finder.find(C, size, stream, budget, parents, revisits, self.frontier)
-        searches, starts = self.searches + 1, self.starts + found.starts
+            found = self.finder.find(
+                C, size, stream, budget, parents, revisits, self.frontier, persistence
+            )
+        searches, starts = self.searches + 1, self.starts + found.evidence.starts
         pool = replace(self, frontier=found.frontier, searches=searches, starts=starts)
+        if persistence:
+            pool = replace(pool, evidence=found.evidence)
         return found.peaks, pool.including(found.peaks.thetas)
 
     def _ranked(self, C: Array, atoms: Array, budget: Budget) -> tuple[Self, float]:
@@ -148,8 +160,13 @@ class Pool:
             thetas = thetas[np.sort(equal_rows(thetas)[0])]
             values = self.problem.align(C, thetas, budget)[1]
         count = _SETTINGS.kept + _SETTINGS.kept_for_each_atom * len(atoms)
-        ranked = thetas[np.argsort(-values, kind="stable")[:count]]
-        return replace(self, thetas=ranked), float(values.max(initial=0.0))
+        ranked = thetas[np.argsort(-values, kind="stable")]
+        if len(ranked) > count:  # most are then copies of the same few peaks
+            with budget.timing("search"):
+                ranked = ranked[
+                    np.unique(self.problem.leaders(ranked, _SETTINGS.same_peak, budget))
+                ]
+        return replace(self, thetas=ranked[:count]), float(values.max(initial=0.0))
 
     def _usual_starts(self, atoms: Array) -> int:
         """The size of the final search for a usual dual of this shape."""

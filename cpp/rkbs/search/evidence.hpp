@@ -1,0 +1,61 @@
+// Weighing the generations of a persistent search.
+#pragma once
+
+#include "rkbs/search/distinct.hpp"
+#include "rkbs/search/finder.hpp"
+#include "rkbs/search/settings.hpp"
+
+namespace rkbs {
+
+class Witness {
+ public:
+  Witness(const Terrain& terrain, const Persistence& persistence, double height,
+          const Matrix& known, Control& control)
+      : persistence_(persistence),
+        high_(search::kHighPeak * height),
+        seen_(terrain.space, terrain.X, search::kNewPeak),
+        control_(control) {
+    seen_.enter(known, known.rows(), control);
+  }
+
+  // Takes a generation's peaks, the highest first.
+  void observe(const Points& peaks, Index starts) {
+    const Points high = peaks.slice(0, (peaks.values.array() > high_).count());
+    const Index known = seen_.size();
+    const auto fresh = (seen_.enter(high.thetas, high.size(), control_).array() >= known).eval();
+    generations_.emplace_back(high.hits.sum(), fresh.select(high.hits, 0).sum());
+    evidence_.arrivals = evidence_.new_arrivals = 0;
+    for (std::size_t n = generations_.size() / 2; n < generations_.size(); ++n) {
+      evidence_.arrivals += generations_[n].first;
+      evidence_.new_arrivals += generations_[n].second;
+    }
+    const bool rose = generations_.size() > 1 && peaks.highest() > mark_ * (1 + persistence_.rise);
+    if (rose || generations_.size() == 1) mark_ = peaks.highest();
+    evidence_.starts += starts;
+    evidence_.quiet_starts = rose ? 0 : evidence_.quiet_starts + starts;
+    alarmed_ |= peaks.highest() > persistence_.alarm;
+  }
+
+  bool alarmed() const { return alarmed_; }
+
+  // The share of arrivals at new peaks estimates the chance that the next is at one.
+  bool satisfied() const {
+    const auto [starts, quiet, arrivals, new_arrivals, sieved] = evidence_;
+    const bool saturated = new_arrivals + 1 <= search::kSaturation * arrivals;
+    const bool settled = quiet >= persistence_.least && 2 * quiet >= starts;
+    return generations_.size() > 1 && ((saturated && settled) || quiet >= persistence_.patience);
+  }
+
+  const Evidence& evidence() const { return evidence_; }
+
+ private:
+  Persistence persistence_;
+  double high_, mark_ = 0;
+  bool alarmed_ = false;
+  Catalogue seen_;
+  Control& control_;
+  std::vector<std::pair<Index, Index>> generations_;  // arrivals, and those at new peaks
+  Evidence evidence_;
+};
+
+}  // namespace rkbs
