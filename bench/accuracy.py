@@ -11,7 +11,7 @@ from typing import Any
 
 import numpy as np
 from joblib import Parallel, delayed, parallel_config
-from measure import markdown
+from measure import Setup, markdown
 from problems import Array, table
 from rkbs.estimators import RKBSClassifier, RKBSRegressor
 from sklearn import datasets
@@ -108,8 +108,8 @@ def compare(tables: dict[str, tuple[Array, Array, dict[str, Any]]], splits: int)
     return markdown(["table", *names], rows)
 
 
-def run(data: Path, out: Path) -> str:
-    tables = {name: table(data, name) for name in (*TABLES, "kin8nm")}
+def run(setup: Setup) -> str:
+    tables = {name: table(setup.data, name) for name in (*TABLES, "kin8nm")}
     X, Y = tables.pop("kin8nm")
     quick = {
         name: model

@@ -2,18 +2,18 @@
 
 import sys
 import warnings
-from pathlib import Path
 from typing import NamedTuple
 
 import numpy as np
 import rkbs
 from joblib import Parallel, delayed
-from measure import markdown
+from measure import Setup, markdown
 from problems import NAMES, Problem, load, synthetic
-from rkbs._bound import Bound
-from rkbs._descent import Descent
-from rkbs._resources import Resources
-from rkbs._scout import Scout
+from rkbs._base.budget import Budget
+from rkbs._solver.bound import Bound, Dual
+from rkbs._solver.certificate import final_search
+from rkbs._solver.iterate import Surrogate
+from rkbs._solver.pool import Pool
 
 TOL, TIMES, SEEDED = 1e-2, 20, 40
 ACTIVATIONS = ("relu", "leaky_relu", "sigmoid", "tanh", "silu", "softplus")
@@ -23,6 +23,7 @@ class Outcome(NamedTuple):
     name: str
     gap: float
     lost: float  # the share of dual_objective that the larger search took away
+    gap_after: float
     room: float  # how far above dual_objective the tighter solve stayed, as a share of it
 
 
@@ -43,17 +44,15 @@ def seeded(seed: int) -> Problem:
 
 def larger_search(solution: rkbs.Solution) -> float:
     """The dual objective after the final search has been repeated with other seeds."""
-    problem = solution._problem
-    pool = problem.space._unpadded(solution.pool)
-    descent = Descent(problem, problem.atoms(solution.function), pool, Resources.checked(None))
-    bound, scout = Bound(descent), Scout(descent, seed=12345)
-    C = solution.dual[problem.rows]
-    bound.offer(C, problem.lam)
-    while scout.starts < TIMES * solution.history[-1].starts:
-        for found in scout.audit(C, 1e-4):
-            bound.revise(found.thetas)
-            descent.remember(found.thetas[:16])
-    return bound.best.value
+    problem, budget = solution._problem, Budget(None)
+    softness = 1.0 - problem.loss.smooth
+    iterate = Surrogate.of(problem, softness).at(problem.atoms(solution.function), budget)
+    dual = Dual(solution.dual[problem.rows], problem.lam, solution.dual_objective)
+    bound = Bound(problem, iterate.surrogate.loss, dual)
+    pool = Pool.of(problem, 12345, thetas=problem.space._unpadded(solution.pool))
+    while solution.evidence and pool.starts < TIMES * solution.evidence.starts:
+        bound, pool = final_search(bound, pool, iterate, TOL, np.inf, budget)
+    return bound.value
 
 
 def audited(problem: Problem) -> Outcome:
@@ -62,28 +61,22 @@ def audited(problem: Problem) -> Outcome:
     limit = 3 + solution.history[-1].seconds
     with warnings.catch_warnings(action="ignore", category=rkbs.ConvergenceWarning):
         tight = problem.solve(tol=TOL / 100, seed=1, start=solution.function, time_limit=limit)
-    bound = solution.dual_objective
-    outcome = Outcome(
-        problem.name, solution.gap, 1 - larger_search(solution) / bound, tight.objective / bound - 1
-    )
+    bound, after = solution.dual_objective, larger_search(solution)
+    shares = 1 - after / bound, 1 - after / solution.objective, tight.objective / bound - 1
+    outcome = Outcome(problem.name, solution.gap, *shares)
     print(outcome, f"after {solution.history[-1].seconds:.1f} s", file=sys.stderr, flush=True)
     return outcome
 
 
-def run(data: Path, out: Path) -> str:
-    problems = [load(data, name) for name in NAMES[::-1]] + [*map(seeded, range(SEEDED))]
-    outcomes = Parallel(-1, batch_size=1)(map(delayed(audited), problems))  # the slowest go first
-    named, many = outcomes[:-SEEDED][::-1], outcomes[-SEEDED:]
-    gaps, lost, room = np.array([outcome[1:] for outcome in many]).T
-    worst = Outcome(f"worst of {SEEDED} seeded problems", gaps.max(), lost.max(), room.min())
-    rows = [
-        (name, *(f"{max(value, 0) if i == 1 else value:.2%}" for i, value in enumerate(rest)))
-        for name, *rest in (*named, worst)
-    ]
+def run(setup: Setup) -> str:
+    problems = [load(setup.data, name) for name in NAMES] + [*map(seeded, range(SEEDED))]
+    outcomes = Parallel(-1, batch_size=1)(map(delayed(audited), problems))
+    named, many = outcomes[:-SEEDED], np.array([outcome[1:] for outcome in outcomes[-SEEDED:]])
+    worst = f"worst of {SEEDED} seeded problems", *many[:, :-1].max(axis=0), many[:, -1].min()
+    rows = [(name, *(f"{share:.2%}" for share in shares)) for name, *shares in (*named, worst)]
+    header = ["problem", "gap", "lost to the search", "gap after it"]
     kept = sum(each.lost < TOL for each in outcomes)
-    return markdown(
-        ["problem", "gap", "lost to the search", "tighter solve above the bound by"], rows
-    ) + (
+    return markdown([*header, "tighter solve above the bound by"], rows) + (
         f"\nOf {len(outcomes)} results, {kept} lost less than tol, "
         f"and {sum(each.room < 0 for each in outcomes)} were undercut.\n"
     )

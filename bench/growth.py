@@ -7,13 +7,15 @@ from pathlib import Path
 import numpy as np
 import problems
 import rkbs
-from measure import isolated, markdown, peak_megabytes, seconds
+from measure import Setup, isolated, markdown, peak_megabytes, seconds
 from problems import synthetic
-from rkbs._descent import Descent
-from rkbs._problem import Problem
-from rkbs._resources import Resources
-from rkbs._scout import Scout
-from rkbs.losses import Squared
+from rkbs._base.budget import Budget
+from rkbs._model.losses import Squared
+from rkbs._solver import steps
+from rkbs._solver.effort import Effort
+from rkbs._solver.iterate import Surrogate
+from rkbs._solver.pool import Pool
+from rkbs._solver.problem import Problem
 
 SPACE = rkbs.Space(8, 1, (4, 4))
 
@@ -26,16 +28,16 @@ def one_round(rows: int, atoms: int) -> tuple[float, float, float]:
     start = problem.atoms(None)._replace(
         thetas=narrow.sample(atoms), coefficients=np.full(atoms, 0.01)
     )
-    descent = Descent(problem, start, narrow.sample(10 * atoms, seed=1), Resources.checked(None))
+    budget, effort = Budget(None), Effort(slide=100, rounding=0.01)
+    iterate = Surrogate.of(problem).at(start, budget)
+    pool = Pool.of(problem, 0, thetas=narrow.sample(10 * atoms, seed=1))
 
     def search_and_slide() -> None:
-        descent.move_to(start)
-        Scout(descent, 0).search(descent.C, 1e-3, False)
-        descent.slide(100, 0.01, 0.0)
+        pool.search(iterate.C, iterate, effort, budget)
+        steps.moved(iterate, effort, budget)
 
     def refit() -> None:
-        descent.move_to(start)
-        descent.refit(descent.pool[:atoms], 1e-3)
+        steps.refit(iterate, pool.thetas[:atoms], effort, budget)
 
     return seconds(search_and_slide), seconds(refit), peak_megabytes() - before
 
@@ -54,7 +56,7 @@ def large(problem: problems.Problem, time_limit: float | None) -> list[object]:
     return [problem.name, *outcome, len(solution.function.thetas), *cost]
 
 
-def run(data: Path, out: Path) -> str:
+def run(setup: Setup) -> str:
     base = isolated(one_round, 2000, 50)
     pairs = {
         "rows, 2,000 to 20,000": (base, isolated(one_round, 20_000, 50)),
@@ -65,10 +67,7 @@ def run(data: Path, out: Path) -> str:
         (name, *(a and b / a for a, b in zip(*pair, strict=True))) for name, pair in pairs.items()
     ]
     tall = problems.Problem("100,000 by 20", rkbs.Space(20), *synthetic(100_000, 20), 10.0)
-    solves = [
-        isolated(large, problems.load(data, "kin8nm-shallow"), None),
-        isolated(large, tall, 40),
-    ]
+    solves = [isolated(large, tall, 180)]
     header = ["solve", "status", "objective", "estimated gap", "atoms", "seconds", "peak MB"]
     return (
         markdown(["ten times the", "search and slide", "refit", "memory"], ratios)

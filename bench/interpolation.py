@@ -4,7 +4,7 @@ from pathlib import Path
 
 import numpy as np
 import rkbs
-from measure import isolated, markdown, peak_megabytes
+from measure import Setup, isolated, markdown, peak_megabytes
 from problems import standardised, table
 
 ROWS = (150, 300, 700, 1500)
@@ -20,6 +20,6 @@ def airfoil(data: Path, rows: int) -> list[object]:
     return [f"{rows:,}", *outcome, close, history[-1].seconds, peak_megabytes()]
 
 
-def run(data: Path, out: Path) -> str:
+def run(setup: Setup) -> str:
     header = ["rows", "status", "norm", "estimated gap", "rounds", "to within 1%, s", "in all, s"]
-    return markdown([*header, "peak MB"], [isolated(airfoil, data, rows) for rows in ROWS])
+    return markdown([*header, "peak MB"], [isolated(airfoil, setup.data, rows) for rows in ROWS])

@@ -13,7 +13,7 @@ import jax.numpy as jnp
 import numpy as np
 import rkbs
 import torch
-from measure import markdown, seconds
+from measure import Setup, markdown, seconds
 from problems import Array, synthetic
 
 SHAPES = [
@@ -95,7 +95,7 @@ def compare(space: rkbs.Space) -> list[float]:
     return [1e3 * ours, *ratios, min(ratios), 1e3 * fused, slopes / fused]
 
 
-def run(data: Path, out: Path) -> str:
+def run(setup: Setup) -> str:
     with jax.enable_x64():
         rows = {f"{w} {a}": compare(rkbs.Space(8, 1, w, a)) for w, a in SHAPES}
     means = [geometric_mean(column) for column in zip(*rows.values(), strict=True)]

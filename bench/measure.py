@@ -1,12 +1,14 @@
 """Time, memory and tables."""
 
-import multiprocessing
+import multiprocessing.pool
 import re
+import sys
 import time
 import timeit
 from collections.abc import Callable, Iterable, Sequence
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
+from unittest import mock
 
 
 def seconds(call: Callable[[], object], budget: float = 0.6) -> float:
@@ -23,9 +25,22 @@ def peak_megabytes() -> float:
     return int(re.findall(r"VmHWM:\s*(\d+)", Path("/proc/self/status").read_text())[0]) / 1024
 
 
-def isolated(function: Callable[..., Any], *arguments: Any) -> Any:
+class Setup(NamedTuple):
+    data: Path  # the folder of the public tables
+    out: Path
+    against: Path | None  # where another revision of rkbs is installed
+
+
+def processes(count: int, library: Path | None) -> multiprocessing.pool.Pool:
+    """With `library`, they import rkbs from there."""
+    path = sys.path if library is None else [str(library), *sys.path]
+    with mock.patch.object(sys, "path", path):  # which a spawned process inherits
+        return multiprocessing.get_context("spawn").Pool(count)
+
+
+def isolated(function: Callable[..., Any], *arguments: Any, library: Path | None = None) -> Any:
     """Runs in a process of its own, whose peak memory is that of this call alone."""
-    with multiprocessing.get_context("spawn").Pool(1) as pool:
+    with processes(1, library) as pool:
         return pool.apply(function, arguments)
 
 

@@ -4,12 +4,12 @@ from pathlib import Path
 
 import numpy as np
 import torch
-from measure import markdown, seconds
+from measure import Setup, markdown, seconds
 from problems import Array, load, synthetic
 
 
-def run(data: Path, out: Path) -> str:
-    f = load(data, "concrete-deep").solve(tol=0.1).function
+def run(setup: Setup) -> str:
+    f = load(setup.data, "concrete-deep").solve(tol=0.1).function
     X, layers = synthetic(100_000, 8)[0], f.to_layers()
     x, row = X[:1], torch.tensor(X[0])
 

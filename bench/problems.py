@@ -50,8 +50,9 @@ class _Recipe(NamedTuple):
     activation: str
     scale: float
     lam: float | None
-    reference: float
+    reference: float | None = None
     rows: int | None = None
+    loss: str = "squared"
 
 
 _RECIPES = {
@@ -62,20 +63,33 @@ _RECIPES = {
     "concrete-deep": _Recipe("concrete", (4, 4), "relu", 1, 0.1, 31.78),
     "airfoil-tanh": _Recipe("airfoil", (4, 1), "tanh", 3, 0.5, 36.29),
     "kin8nm-shallow": _Recipe("kin8nm", (1,), "relu", 1, 0.5, 254.0),
-    "digits-relu": _Recipe("digits", (16, 16, 16, 16), "relu", 2, 2.0, 66.26, rows=200),
-    "digits-tanh": _Recipe("digits", (64, 64), "tanh", 3, 5.0, 45.77, rows=200),
+    "digits-relu": _Recipe(
+        "digits", (16, 16, 16, 16), "relu", 2, 2.0, 66.26, rows=200, loss="softmax"
+    ),
+    "digits-tanh": _Recipe("digits", (64, 64), "tanh", 3, 5.0, 45.77, rows=200, loss="softmax"),
 }
 NAMES = tuple(_RECIPES)
+
+# Smaller problems to tune on, so that the ones above stay a check.
+_QUICK = {
+    "airfoil-250": _Recipe("airfoil", (1,), "relu", 1, None, rows=250),
+    "yacht-120": _Recipe("yacht", (4, 4), "relu", 1, None, rows=120),
+    "concrete-250": _Recipe("concrete", (4, 4), "relu", 1, 0.15, rows=250),
+    "kin8nm-800": _Recipe("kin8nm", (1,), "relu", 1, 0.2, rows=800),
+    "airfoil-400": _Recipe("airfoil", (4, 1), "tanh", 3, 0.4, rows=400),
+    "power-400": _Recipe("power", (1,), "relu", 1, 0.1, rows=400, loss="absolute"),
+}
+QUICK = tuple(_QUICK)
 
 
 def load(folder: Path, name: str) -> Problem:
     """Columns are standardised before any rows are chosen."""
-    source, widths, activation, scale, lam, reference, rows = _RECIPES[name]
+    source, widths, activation, scale, lam, reference, rows, loss = (_RECIPES | _QUICK)[name]
     if source == "digits":
         X, labels = load_digits(return_X_y=True)
-        X, Y, loss = standardised(X)[:rows], np.eye(10)[labels[:rows]], "softmax"
+        X, Y = standardised(X)[:rows], np.eye(10)[labels[:rows]]
     else:
-        (X, Y), loss = map(standardised, table(folder, source)), "squared"
+        X, Y = map(standardised, table(folder, source))
         chosen = np.random.default_rng(0).permutation(len(X))[:rows] if rows else slice(None)
         X, Y = X[chosen], Y[chosen]
     space = rkbs.Space(X.shape[1], Y.shape[1], widths, activation, rkbs.Gaussian(scale))

@@ -5,7 +5,7 @@ import warnings
 from pathlib import Path
 
 import rkbs
-from measure import markdown
+from measure import Setup, markdown
 from problems import Problem, load, synthetic
 
 # widths, activation, inputs, rows, lam, tol
@@ -27,8 +27,8 @@ def attempt(problem: Problem, tol: float) -> list[object]:
     return [problem.name, *problem.X.shape[::-1], kind, tol, proved.gap, time.monotonic() - began]
 
 
-def run(data: Path, out: Path) -> str:
-    rows = [attempt(load(data, "yacht-shallow"), 1e-2)]
+def run(setup: Setup) -> str:
+    rows = [attempt(load(setup.data, "yacht-shallow"), 1e-2)]
     for widths, activation, inputs, count, lam, tol in CASES:
         space = rkbs.Space(inputs, 1, widths, activation)
         rows.append(

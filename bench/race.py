@@ -6,7 +6,7 @@ from pathlib import Path
 
 import matplotlib.pyplot as plt
 import numpy as np
-from measure import markdown
+from measure import Setup, markdown
 from peers import Trace, adam, column_generation, lbfgs
 from problems import Problem, load
 
@@ -62,14 +62,14 @@ def interpolation(problem: Problem) -> list[object]:
     return [problem.name, mine, peer if peer < PATIENCE else f"over {PATIENCE:.0f}", peer / mine]
 
 
-def run(data: Path, out: Path) -> str:
+def run(setup: Setup) -> str:
     figure, axes = plt.subplots(1, 3, figsize=(11, 3.9), sharey=True, layout="constrained")
     names = ("concrete-shallow", "concrete-deep", "airfoil-tanh")
-    rows = [regularised(load(data, name), ax) for name, ax in zip(names, axes, strict=True)]
+    rows = [regularised(load(setup.data, name), ax) for name, ax in zip(names, axes, strict=True)]
     axes[0].set_ylabel("objective / reference - 1")
-    figure.savefig(out / "race.png", dpi=100)
+    figure.savefig(setup.out / "race.png", dpi=100)
     header = ["problem", "best peer after 60 s", "rkbs to that, s", "times sooner"]
     first = markdown([*header, "rkbs to within 1%, s", "times sooner than 60 s"], rows)
-    rows = [interpolation(load(data, name)) for name in ("yacht-shallow", "yacht-deep")]
+    rows = [interpolation(load(setup.data, name)) for name in ("yacht-shallow", "yacht-deep")]
     header = ["problem", "rkbs to within 1%, s", "column generation, s", "times sooner"]
     return first + "\n" + markdown(header, rows)

@@ -46,11 +46,12 @@ void thin(const Space& space, const Matrix& X, Atoms& atoms, Control& control) {
   for (Index next = 0; next < count;) {
     while (next < count && std::ssize(rows) < most + kMostSpare) rows.push_back(next++);
     if (std::ssize(rows) <= most) return;
+    const Indices members = Indices::Map(rows.data(), rows.size());
     Matrix values(rows.size(), most);
-    kernel(space, X, Matrix(atoms.thetas(rows, Eigen::all)), values, control);
-    Vector coefficients = atoms.coefficients(rows);
+    kernel(space, X, Matrix(atoms.thetas(members, Eigen::all)), values, control);
+    Vector coefficients = atoms.coefficients(members);
     eliminate(values, coefficients);
-    atoms.coefficients(rows) = coefficients;
+    atoms.coefficients(members) = coefficients;
     std::erase_if(rows, [&](Index i) { return atoms.coefficients[i] == 0; });
   }
 }

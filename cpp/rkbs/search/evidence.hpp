@@ -23,7 +23,7 @@ class Witness {
     const Points high = peaks.slice(0, (peaks.values.array() > high_).count());
     const Index known = seen_.size();
     const auto fresh = (seen_.enter(high.thetas, high.size(), control_).array() >= known).eval();
-    generations_.emplace_back(high.hits.sum(), fresh.select(high.hits, 0).sum());
+    generations_.emplace_back(high.size(), fresh.count());
     evidence_.arrivals = evidence_.new_arrivals = 0;
     for (std::size_t n = generations_.size() / 2; n < generations_.size(); ++n) {
       evidence_.arrivals += generations_[n].first;

@@ -50,8 +50,7 @@ class Search {
     Points points = task.sieved
                         ? sieve(task)
                         : draw({emphasis_, parents, kBatch}, task.key, task.first, task.count);
-    points = climb(points, task.rounding > 0 ? kHeat : kSharpHeat, task.rounding, kHeatAccuracy,
-                   kHeatError);
+    points = climb(points, kHeat, task.rounding, kHeatAccuracy, kHeatError);
     Points survivors = points.slice(0, 0);
     for (Index first = 0; first < task.count; first += kBatch) {
       survivors.append(points.slice(first, kBatch).sorted().slice(0, kSurvivors));
@@ -60,13 +59,12 @@ class Search {
   }
 
   // Takes the best distinct candidates, and all the revisits, to the top.
-  Points finish(const Points& candidates, const Matrix& revisits, const SearchBudget& budget,
-                int turn) const {
+  Points finish(const Points& candidates, const Matrix& revisits,
+                const SearchBudget& budget) const {
     const double accuracy = budget.accuracy;
     Points points = distinct(candidates, kSamePeak, budget.finalists);
     points.append(climber_.aligned(Points::at(revisits), control_));
-    const double rounding = turn % kSharpTurns == 0 ? 0 : kFinalRounding * accuracy;
-    points = climb(points, kFinal, rounding, accuracy, accuracy).sorted();
+    points = climb(points, kFinal, 0, accuracy, accuracy).sorted();
     const Index top = std::max(kLeastPolished, budget.finalists / kPolishedShare);
     Points peaks = polish(points.slice(0, top), accuracy);
     peaks.append(points.slice(top, points.size()));
@@ -219,7 +217,7 @@ Findings PeakFinder::find(const Matrix& C, const Known& known, const SearchBudge
         if (!control.expired()) candidates.append(search.explore(stock, task));
       }
     }
-    const Points peaks = search.finish(candidates, revisits, budget, turn);
+    const Points peaks = search.finish(candidates, revisits, budget);
     if (breeding) search.advance(found.frontier, peaks, stacked(parents, revisits));
     parents = stacked(parents, peaks.slice(0, kHeirs).thetas);
     found.peaks.append(peaks);

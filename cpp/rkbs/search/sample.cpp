@@ -21,20 +21,16 @@ constexpr double kStandardised = 0.7;   // the chance that a direction ignores t
 constexpr double kAnchored = 0.5;       // or that a hyperplane holds several rows that matter
 constexpr Index kMostAnchors = 8;       // more are hardly ever the right ones together
 constexpr double kAnchorSlack = 0.003;  // keeps those rows just off it, where g has a gradient
-constexpr Span kNearOffset{1e-3, 0.03}, kFarOffset{0.1, 1};  // of a hyperplane from its row
-constexpr double kFar = 0.25;  // the chance of the latter, which also leaves the data
+constexpr Span kOffset{1e-3, 0.1};      // of a hyperplane from its row, which is never 0 either
 
 constexpr Index kMostChosen = 8;  // inputs of a sparse point: with more, its slope is mostly noise
 
 // Mutations.
 constexpr double kReplaceKinked = 0.4, kReplaceSmooth = 0.15;  // copies make one unit matter less
-constexpr double kWholeJitter = 0.3;  // the chance to move all units; otherwise one turns
-constexpr Span kJitter{0.05, 1}, kFineJitter{1e-4, 1};
-constexpr double kFine = 0.1;           // narrow peaks lie close beside known ones
-constexpr double kFlip = 0.2;           // relu(-z) differs from relu(z) by a linear term alone
-constexpr double kMirrored = 0.1;       // inputs that interact make a peak for each of their signs
-constexpr double kCopyCosine = 0.95;    // units this parallel turn together
-constexpr double kBorrowed = 0.5;       // the chance that a new unit is another parent's
+constexpr Span kJitter{0.03, 1};   // against a fresh start: from the next kink to another family
+constexpr double kFlip = 0.2;      // relu(-z) differs from relu(z) by a linear term alone
+constexpr double kMirrored = 0.1;  // inputs that interact make a peak for each of their signs
+constexpr double kBorrowed = 0.5;  // the chance that a new unit is another parent's
 constexpr Span kNewUnitNorm{0.3, 1.2};  // against an even share of its layer
 
 constexpr Index kWhitenedInputs = 512;    // beyond this, whitening costs more than the search
@@ -62,20 +58,13 @@ class Sampler::Draw {
     Vector theta = parent();
     if (space_.depth() == 1) return theta;
     if (random_.chance(kMirrored)) mirror_input(theta);
-    const double kind = space_.layers[0].out > 1 ? random_.uniform() : 1;
-    if (kind < (space_.rectified() ? kReplaceKinked : kReplaceSmooth)) {
-      replace_unit(theta);
-    } else if (kind < 1 - kWholeJitter) {
-      turn_unit(theta);
-    } else {
-      jitter(theta);
-    }
+    const double replacing = space_.rectified() ? kReplaceKinked : kReplaceSmooth;
+    space_.layers[0].out > 1 && random_.chance(replacing) ? replace_unit(theta) : jitter(theta);
     return theta;
   }
 
  private:
   double within(Span span) { return random_.log_uniform(span.low, span.high); }
-  double jitter_size() { return within(random_.chance(kFine) ? kFineJitter : kJitter); }
 
   static Eigen::VectorBlock<Vector> unit_of(Vector& theta, const Layer& layer, Index unit) {
     return theta.segment(layer.row(unit), layer.stride());
@@ -89,7 +78,7 @@ class Sampler::Draw {
   }
 
   void jitter(Vector& theta) {
-    const double size = jitter_size();
+    const double size = within(kJitter);
     theta += size * fresh();
     if (!space_.rectified() || !random_.chance(kFlip)) return;
     const Layer& layer = space_.layers[random_.below(space_.depth() - 1)];
@@ -104,19 +93,6 @@ class Sampler::Draw {
     Index input = 0;
     while (input + 1 < first.in && (mass -= block.col(input).squaredNorm()) > 0) ++input;
     block.col(input) *= -1;
-  }
-
-  // Jitters one first-layer unit together with its copies.
-  void turn_unit(Vector& theta) {
-    const Layer& first = space_.layers[0];
-    Vector noise(first.stride());
-    draw_unit(0, 0, jitter_size(), {}, noise);
-    const Vector chosen = unit_of(theta, first, random_.below(first.out)).normalized();
-    for (int unit = 0; unit < first.out; ++unit) {
-      auto row = unit_of(theta, first, unit);
-      const double along = row.dot(chosen);
-      if (std::abs(along) > kCopyCosine * row.norm()) row += along * noise;
-    }
   }
 
   // Puts a new first-layer unit, or another parent's, in the place of one of theta's.
@@ -169,7 +145,7 @@ class Sampler::Draw {
     }
     const bool anchored = l == 0 && origins_.emphasis.size() > 0 && random_.chance(kAnchored);
     const Vector input = anchored ? anchor(w) : layer_input(l, theta);
-    const double offset = within(random_.chance(kFar) ? kFarOffset : kNearOffset);
+    const double offset = within(kOffset);
     const double input_size = l == 0 ? 1 : 0.5;  // a hidden unit's values are about half as large
     row[layer.in] = -w.dot(input) + std::copysign(offset, random_.bell()) * w.norm() * input_size;
     row *= norm / row.norm();

@@ -13,14 +13,13 @@ struct Stage {
 };
 inline constexpr int kCountedParameters = 100;  // larger atoms have peaks of no more dimensions
 
-inline constexpr Stage kRough{30, 0, 0.5};        // gets a start most of the way up a broad peak
-inline constexpr Stage kHeat{30, 0.5, 0.5};       // long enough to tell which starts are promising
-inline constexpr Stage kSharpHeat{30, 0.5, 0.1};  // without rounding, long steps miss narrow peaks
+inline constexpr Stage kRough{30, 0, 0.5};    // gets a start most of the way up a broad peak
+inline constexpr Stage kHeat{45, 0.75, 0.5};  // shorter ones cull the starts of deep peaks
 inline constexpr Stage kSemifinal{40, 0.5, 0.1};
 inline constexpr Stage kFinal{20, 1, 0.02};
 inline constexpr Stage kPolish{12, 1, 0.003};  // for each digit: they come slowly on a kink
 
-inline constexpr Index kSurvivors = 16;  // of a batch's heat: with fewer, high peaks are lost
+inline constexpr Index kSurvivors = 32;  // of a batch's heat: with fewer, high peaks are lost
 inline constexpr Index kPolishedShare = 8, kLeastPolished = 32;    // only the top sets the bound
 inline constexpr double kRestingGain = 0.1, kPolishedGain = 0.01;  // as shares of the accuracy
 
@@ -28,8 +27,6 @@ inline constexpr double kRestingGain = 0.1, kPolishedGain = 0.01;  // as shares 
 inline constexpr double kRoundings[] = {0.15, 0.05, 0.015, 0};
 inline constexpr double kRoughRounding = 0.05;
 inline constexpr double kSharpening = 6;         // from the heat to the semifinal
-inline constexpr double kFinalRounding = 2;      // times the accuracy: it lowers a peak by less
-inline constexpr int kSharpTurns = 3;            // one final in so many has none, for the narrowest
 inline constexpr double kMildCancellation = 50;  // terms up to so many heights make broad peaks
 inline constexpr double kMostJaggedness = 4;     // beyond it, a search could not afford more
 

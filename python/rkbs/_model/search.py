@@ -46,8 +46,8 @@ class Evidence(NamedTuple):
 
     starts: int
     quiet_starts: int  # since the highest peak last rose
-    arrivals: int  # starts that were followed to a high peak
-    new_arrivals: int  # to one that had not been seen before
+    arrivals: int  # high peaks that a generation reached, summed over generations
+    new_arrivals: int  # those that had not been seen before
     sieved: int  # sparse points that were sieved for starts
 
 

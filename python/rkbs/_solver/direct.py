@@ -18,7 +18,7 @@ from .steps import moved, refit, slide
 
 @dataclass(frozen=True)
 class _Settings:
-    growing: Effort = Effort("brief", slide=100)  # noqa: RUF009 (it is immutable)
+    growing: Effort = Effort(slide=100)  # noqa: RUF009 (it is immutable)
     # After a change, the other atoms need only make up for it roughly.
     mending: Effort = Effort(newton_steps=2, slide=60, rounding=0.01)  # noqa: RUF009
     regrowing: Effort = Effort(slide=300, rounding=0.03)  # noqa: RUF009

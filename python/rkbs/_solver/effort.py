@@ -1,19 +1,16 @@
 """How hard a round works. The solvers, `train` and the estimators differ in this alone."""
 
 from dataclasses import dataclass
-from typing import Literal, NamedTuple, Self
+from typing import NamedTuple, Self
 
 
 @dataclass(frozen=True)
 class Effort:
-    # A rough search makes one short climb from a few starts. A brief one takes one batch to the
-    # top. A full one grows until it finds enough peaks.
-    search: Literal["rough", "brief", "full"] = "full"
+    rough: bool = False  # whether the search is one short climb from a few starts
     accuracy: float = 1e-3  # of g against lam, in the search and the refit
     newton_steps: int | None = 20  # of a refit, if any: enough for all but a nearly flat loss
     slide: int = 0  # evaluations
     rounding: float = 0.03  # of a rectifier's kink in the slide, which lets atoms cross rows
-    recall: bool = False  # whether the refit after a slide may take the old atoms back
 
 
 INTERCEPT_ALONE = Effort(newton_steps=0)
@@ -44,18 +41,15 @@ class Pace(NamedTuple):
     wait: int = 0  # rounds until the next
 
     def effort(self, gap: float, brief: bool) -> Effort:
-        accuracy = accuracy_for(gap)
         if brief:
-            return Effort("brief", accuracy, slide=_SETTINGS.brief_slide)
+            return Effort(accuracy=accuracy_for(gap), slide=_SETTINGS.brief_slide)
         rounding = min(Effort.rounding, _SETTINGS.rounding * gap) / (1 + self.pause)
         slide = 0 if self.wait else _SETTINGS.full_slide
-        return Effort("full", accuracy, slide=slide, rounding=rounding, recall=True)
+        return Effort(accuracy=accuracy_for(gap), slide=slide, rounding=rounding)
 
     def after(self, effort: Effort, refit_gain: float, slide_gain: float) -> Self:
-        if effort.search != "full":
-            return self
-        if self.wait:
-            return self._replace(wait=self.wait - 1)
+        if effort.slide != _SETTINGS.full_slide:
+            return self._replace(wait=max(0, self.wait - 1))
         worthwhile = slide_gain > _SETTINGS.worthwhile * refit_gain
         pause = 0 if worthwhile else min(2 * self.pause + 1, _SETTINGS.longest_pause)
         return self._replace(pause=pause, wait=pause)

@@ -25,6 +25,7 @@ class _Settings:
     accuracy: float = 0.01  # of tol: what finishing may cost
     sharpenings: int = 8  # a guard: three or four are usual
     sharpening: float = 8  # of the softness at each: the most that one refit absorbs
+    passes: int = 3  # over the pool after each, since a refit raises other peaks
     settled: float = 0.01  # a dual that moves by less leaves HiGHS only a few pivots
     most_noise: float = 1e-5  # against lam: with more, a sharper refit would be led by rounding
     radii: tuple[float, ...] = (1e-2, 1e-3, 3e-5, 3e-8)  # tried for merging, the boldest first
@@ -83,7 +84,7 @@ def vertex(
 
 def sharpened(iterate: Iterate, pool: Pool, tol: float, budget: Budget) -> tuple[Iterate, Pool]:
     """Nearly solves the linear program over the pool, by steps far cheaper than HiGHS's."""
-    problem, effort = iterate.problem, Effort("rough", _SETTINGS.accuracy * tol)
+    problem, effort = iterate.problem, Effort(rough=True, accuracy=_SETTINGS.accuracy * tol)
     for _ in range(_SETTINGS.sharpenings):
         before = iterate.C
         if iterate.noise > _SETTINGS.most_noise * iterate.lam or budget.expired:
@@ -115,7 +116,7 @@ def tidied(iterate: Iterate, tol: float, budget: Budget) -> Iterate:
 
 
 def _refitted_from(pool: Pool, iterate: Iterate, effort: Effort, budget: Budget) -> Iterate:
-    for _ in range(3):
+    for _ in range(_SETTINGS.passes):
         thetas = candidates(iterate, pool.thetas, effort, budget)
         if not len(thetas):
             break

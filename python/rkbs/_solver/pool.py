@@ -24,21 +24,19 @@ _PAIR = 2 * core.BATCH  # a batch of fresh starts and one of mutations
 class _Settings:
     kept: int = 2000  # peaks, which cost little to price each round,
     kept_for_each_atom: int = 4  # and more for a large function
-    same_peak: float = 0.01  # a relative distance between values on the data
     rough_starts: int = 64  # find a few useful peaks while there are many
     finalists: int = 10  # one start in so many: the others seldom overtake them,
     least_finalists: int = 32  # but there are always enough to feed a refit
-    revisited: int = 32  # of the pool's highest, which have moved with the dual
-    scarce: int = 16  # with fewer peaks above lam, a round is not worth its refit
     refit_cost: int = 3000  # atoms squared, for each parameter, that cost as much as a pair
-    atoms_for_each_pair: int = 20  # about as many useful peaks as a pair of batches finds
-    largest_round: int = 24  # the final search is at least this many times a round's
+    atoms_for_each_pair: int = 40  # so the peaks found are about as many as a refit takes
+    round_share: float = 0.02  # of all starts so far: a smaller search would seldom find more
+    largest_round: float = 0.04  # of a final search: beyond it, more rounds do better
     # The final search. A dual has about as many peaks near the top as the solution has atoms, and
     # more places to hide them with every input and layer. Kinks upon kinks make by far the most.
     starts_for_each_atom: tuple[int, int] = (8, 20)  # and dimension: usually, and with those
     least_starts: tuple[int, int] = (3000, 20_000)
     most_dimensions: int = 8
-    share_of_rounds: float = 0.25  # peaks that took the rounds many starts are rare
+    share_of_spent: float = 0.15  # of all starts so far: peaks that took many to find are rare
     least_share: float = 0.06  # of that size, if new peaks have stopped appearing by then
     least_generations: int = 4  # in which it does so: one for each rounding of a kink
     final_revisits: int = 256  # besides two for each atom
@@ -56,8 +54,7 @@ class Pool:
     frontier: Sequence[Points] = ()
     searches: int = 0
     starts: int = 0  # of all searches
-    spent: int = 0  # of the rounds' full searches
-    pairs: int = 1  # of batches, in the next full search
+    inherited: int = 0  # of those, for other problems
     evidence: Evidence | None = None  # of the last final search
 
     @classmethod
@@ -72,7 +69,7 @@ class Pool:
 
     def for_problem(self, problem: Problem) -> Self:
         """The same peaks, for other targets or another lam."""
-        return replace(self, problem=problem, frontier=(), spent=0, pairs=1, evidence=None)
+        return replace(self, problem=problem, frontier=(), inherited=self.starts, evidence=None)
 
     def including(self, *thetas: Array) -> Self:
         return replace(self, thetas=np.concatenate([self.thetas, *thetas]))
@@ -83,26 +80,17 @@ class Pool:
         """A round's search. Returns its peaks, the highest that is known for C, and the pool."""
         atoms, lam = iterate.atoms.thetas, iterate.lam
         pool, highest = self._ranked(C, atoms, budget)
-        pairs, revisits = 1, pool.thetas[: _SETTINGS.revisited]
-        if effort.search == "full":
-            pairs = max(self.pairs, _pairs_worth_a_refit(atoms))
-            revisits = np.concatenate([atoms[self.searches % 2 :: 2], revisits])
-        rough = effort.search == "rough"
-        starts = _SETTINGS.rough_starts if rough else pairs * _PAIR
+        starts = _SETTINGS.rough_starts if effort.rough else self._round_starts(atoms)
         size = core.SearchBudget(
-            starts, _finalists(starts), lam, effort.accuracy, rough, self.searches
+            starts, _finalists(starts), lam, effort.accuracy, effort.rough, self.searches
         )
-        peaks, pool = pool._find(C, size, atoms, revisits, "search", budget)
-        if effort.search == "full":
-            scarce = (peaks.values > lam * (1 + effort.accuracy)).sum() < _SETTINGS.scarce
-            most = self._usual_starts(atoms) // (_SETTINGS.largest_round * _PAIR)
-            pairs = max(1, min(most, self.pairs + (1 if scarce else -1)))
-            pool = replace(pool, pairs=pairs, spent=self.spent + starts)
+        # Every peak moves with the dual. The atoms take turns to follow theirs.
+        peaks, pool = pool._find(C, size, atoms, atoms[self.searches % 2 :: 2], "search", budget)
         return peaks, max(highest, peaks.highest), pool
 
     def highest(self, iterate: Iterate, budget: Budget) -> float:
         """Roughly the highest peak of the iterate's own dual function."""
-        return self.search(iterate.C, iterate.with_lam(math.inf), Effort("rough"), budget)[1]
+        return self.search(iterate.C, iterate.with_lam(math.inf), Effort(rough=True), budget)[1]
 
     def final_search(
         self, C: Array, iterate: Iterate, accuracy: float, rise: float, alarm: float, budget: Budget
@@ -115,7 +103,7 @@ class Pool:
         pool, _ = self._ranked(C, atoms, budget)
         known = pool.thetas[: _SETTINGS.final_revisits + 2 * len(atoms)]
         usual = self._usual_starts(atoms) * self.finder.jaggedness(C, lam) ** 2
-        rare = _SETTINGS.share_of_rounds * self.spent
+        rare = _SETTINGS.share_of_spent * self._spent
         least, patience = (
             math.ceil(max(_SETTINGS.least_share * usual, rare)),
             math.ceil(max(usual, rare)),
@@ -160,13 +148,22 @@ class Pool:
             thetas = thetas[np.sort(equal_rows(thetas)[0])]
             values = self.problem.align(C, thetas, budget)[1]
         count = _SETTINGS.kept + _SETTINGS.kept_for_each_atom * len(atoms)
-        ranked = thetas[np.argsort(-values, kind="stable")]
-        if len(ranked) > count:  # most are then copies of the same few peaks
-            with budget.timing("search"):
-                ranked = ranked[
-                    np.unique(self.problem.leaders(ranked, _SETTINGS.same_peak, budget))
-                ]
-        return replace(self, thetas=ranked[:count]), float(values.max(initial=0.0))
+        ranked = thetas[np.argsort(-values, kind="stable")[:count]]
+        return replace(self, thetas=ranked), float(values.max(initial=0.0))
+
+    @property
+    def _spent(self) -> int:
+        return self.starts - self.inherited
+
+    def _round_starts(self, atoms: Array) -> int:
+        """More as peaks grow rare, and as the refit, which costs the square of the atoms, grows."""
+        count, parameters = atoms.shape
+        affordable = count**2 // (_SETTINGS.refit_cost * parameters)
+        largest = _SETTINGS.largest_round * self._usual_starts(atoms)
+        for_rarity = int(min(_SETTINGS.round_share * self._spent, largest)) // _PAIR
+        return _PAIR * (
+            1 + max(for_rarity, min(count // _SETTINGS.atoms_for_each_pair, affordable))
+        )
 
     def _usual_starts(self, atoms: Array) -> int:
         """The size of the final search for a usual dual of this shape."""
@@ -178,10 +175,3 @@ class Pool:
 
 def _finalists(starts: int) -> int:
     return max(_SETTINGS.least_finalists, starts // _SETTINGS.finalists)
-
-
-def _pairs_worth_a_refit(atoms: Array) -> int:
-    """A refit costs the square of the atoms, so with many it pays to bring it more peaks."""
-    count, parameters = atoms.shape
-    affordable = count**2 // (_SETTINGS.refit_cost * parameters)
-    return 1 + min(count // _SETTINGS.atoms_for_each_pair, affordable)

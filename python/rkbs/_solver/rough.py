@@ -67,7 +67,7 @@ def largest_lam(pool: Pool, effort: Effort, budget: Budget) -> float:
     problem = pool.problem
     iterate = rough_start(problem, problem.atoms(None), budget, _SETTINGS.sharp)
     height = pool.highest(iterate, budget)
-    if effort.search == "rough" or height == 0:
+    if effort.rough or height == 0:
         return height
     return pool.search(iterate.C, iterate.with_lam(height), effort, budget)[1] * (
         1 + effort.accuracy

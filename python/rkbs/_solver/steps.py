@@ -63,9 +63,7 @@ def slide(iterate: Iterate, effort: Effort, budget: Budget) -> Iterate:
     if not effort.slide or budget.expired:
         return iterate
     atoms = merged(iterate, moved(iterate, effort, budget), effort.accuracy, budget)
-    # On a kink, an atom's old place and its new one can both be of use.
-    old = iterate.atoms.thetas if effort.recall else None
-    after = refit(iterate.surrogate.at(atoms, budget), old, effort, budget)
+    after = refit(iterate.surrogate.at(atoms, budget), None, effort, budget)
     return after if after.value <= iterate.value else iterate  # rounded kinks can mislead
 
 
