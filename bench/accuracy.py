@@ -5,7 +5,6 @@ Every fit runs on one thread, and as many run at once as there are cores.
 
 import time
 import warnings
-from pathlib import Path
 from statistics import geometric_mean
 from typing import Any
 

@@ -45,8 +45,7 @@ def seeded(seed: int) -> Problem:
 def larger_search(solution: rkbs.Solution) -> float:
     """The dual objective after the final search has been repeated with other seeds."""
     problem, budget = solution._problem, Budget(None)
-    softness = 1.0 - problem.loss.smooth
-    iterate = Surrogate.of(problem, softness).at(problem.atoms(solution.function), budget)
+    iterate = Surrogate.of(problem).at(problem.atoms(solution.function), budget)
     dual = Dual(solution.dual[problem.rows], problem.lam, solution.dual_objective)
     bound = Bound(problem, iterate.surrogate.loss, dual)
     pool = Pool.of(problem, 12345, thetas=problem.space._unpadded(solution.pool))

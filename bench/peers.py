@@ -11,8 +11,9 @@ import numpy as np
 import scipy.optimize
 from jax.flatten_util import ravel_pytree
 from problems import Problem
-from rkbs._resources import Resources
-from rkbs._search import Search
+from rkbs._base.budget import Budget
+from rkbs._base.native import core
+from rkbs._model.search import PeakFinder
 
 Trace = list[tuple[float, float]]
 
@@ -51,32 +52,58 @@ def model(problem: Problem, size: int) -> tuple[Any, Callable[[Any], tuple[Any, 
     return (*layers[0], *layers[1], v, jnp.full(size, 0.1), jnp.zeros(())), deep
 
 
-def adam(problem: Problem, seconds: float, size: int, rate: float) -> Trace:
-    """Full batch, single precision, with a cosine schedule that ends when the time does."""
+def adam(problem: Problem, seconds: float, size: int, rate: float, soap: bool = False) -> Trace:
+    """Full batch, single precision, with a linear schedule that ends when the time does.
+
+    With `soap`, the first layer is updated in the eigenbasis of its gradients' second moments on
+    the input side, which is SOAP for a layer with far more units than inputs.
+    """
     start, objective = model(problem, size)
     x, unravel = ravel_pytree(start)
-    gradient = jax.grad(lambda x: objective(unravel(x))[0])
+    steps = _steps(problem, size, soap, objective, unravel)
+    inputs = problem.space.inputs + 1
+    state = (x, 0 * x, 0 * x, jnp.ones(()), jnp.zeros((inputs, inputs)), jnp.eye(inputs))
+    jax.block_until_ready(steps(state, rate))
+    trace, began = [], time.monotonic()
+    while (elapsed := time.monotonic() - began) < seconds:
+        state, value = steps(state, rate * (1 - elapsed / seconds))
+        value = float(value)
+        trace.append((time.monotonic() - began, value))
+    return trace
+
+
+def _steps(problem: Problem, size: int, soap: bool, objective: Any, unravel: Any) -> Any:
+    """Twenty steps, after which SOAP renews its basis."""
+    gradient, s = jax.grad(lambda x: objective(unravel(x))[0]), problem.space.inputs
+    units = size * problem.space._narrow.widths[0]
+
+    def first_layer(vector: Any) -> Any:
+        W, b = vector[: units * s], vector[units * s : units * (s + 1)]
+        return jnp.column_stack([W.reshape(units, s), b])
+
+    def rotated(vector: Any, basis: Any) -> Any:
+        if not soap:
+            return vector
+        layer = first_layer(vector) @ basis
+        return jnp.concatenate([layer[:, :s].ravel(), layer[:, s], vector[units * (s + 1) :]])
 
     @jax.jit
     def steps(state: Any, rate: float) -> Any:
         def step(_: int, state: Any) -> Any:
-            x, mean, square, count = state
+            x, mean, square, count, moments, basis = state
             g = gradient(x)
-            mean, square = 0.9 * mean + 0.1 * g, 0.99 * square + 0.01 * g**2
-            move = mean / (1 - 0.9**count) / (jnp.sqrt(square / (1 - 0.99**count)) + 1e-8)
-            return x - rate * move, mean, square, count + 1
+            mean, square = 0.9 * mean + 0.1 * g, 0.99 * square + 0.01 * rotated(g, basis) ** 2
+            move = rotated(mean, basis) / (jnp.sqrt(square / (1 - 0.99**count)) + 1e-8)
+            if soap:
+                moments = 0.99 * moments + first_layer(g).T @ first_layer(g)
+            x -= rate / (1 - 0.9**count) * rotated(move, basis.T)
+            return x, mean, square, count + 1, moments, basis
 
-        state = jax.lax.fori_loop(0, 50, step, state)
-        return state, objective(unravel(state[0]))[1]
+        *state, basis = jax.lax.fori_loop(0, 20, step, state)
+        basis = jnp.linalg.eigh(state[-1])[1] if soap else basis
+        return (*state, basis), objective(unravel(state[0]))[1]
 
-    state = (x, 0 * x, 0 * x, jnp.ones(()))
-    jax.block_until_ready(steps(state, rate))
-    trace, began = [], time.monotonic()
-    while (elapsed := time.monotonic() - began) < seconds:
-        state, value = steps(state, rate * float(1 + np.cos(np.pi * elapsed / seconds)) / 2)
-        value = float(value)
-        trace.append((time.monotonic() - began, value))
-    return trace
+    return steps
 
 
 def lbfgs(problem: Problem, seconds: float, size: int) -> Trace:
@@ -119,6 +146,7 @@ def column_generation(problem: Problem, seconds: float, target: float, starts: i
         highs.addCols(
             m, np.full(m, 1e3), np.zeros(m), np.full(m, np.inf), m, each, each, np.full(m, sign)
         )
+    finder = PeakFinder(space, X)
     pool, new = space.sample(1)[:0], space.sample(m, X)
     for number in range(10**9):
         n, pool = len(new), np.concatenate([pool, new])
@@ -132,8 +160,11 @@ def column_generation(problem: Problem, seconds: float, target: float, starts: i
         if trace[-1][0] > seconds or trace[-1][1] <= target:
             break
         C = np.array(solution.row_dual)[:, None]
-        search, atoms = Search(space, X, C, 1.0, 1e-3, Resources.checked(None)), pool[beta > 0]
-        found = search.finish(search.explore(number, starts, number, atoms), starts // 10, atoms)
+        size, atoms = (
+            core.SearchBudget(starts, starts // 10, 1.0, 1e-3, turn=number),
+            pool[beta > 0],
+        )
+        found = finder.find(C, size, number, Budget(None), atoms, atoms).peaks
         new = found.thetas[found.values > 1.001]
         stale = np.sort(np.argsort(solution.col_dual[2 * m :])[2 * m :])
         highs.deleteCols(len(stale), stale + 2 * m)

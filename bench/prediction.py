@@ -1,8 +1,10 @@
-"""A fitted function against the same network in NumPy and PyTorch."""
+"""A fitted function against the same network in ONNX Runtime, NumPy and PyTorch, block by block."""
 
-from pathlib import Path
+import io
+from functools import partial
 
 import numpy as np
+import onnxruntime
 import torch
 from measure import Setup, markdown, seconds
 from problems import Array, load, synthetic
@@ -10,36 +12,38 @@ from problems import Array, load, synthetic
 
 def run(setup: Setup) -> str:
     f = load(setup.data, "concrete-deep").solve(tol=0.1).function
-    X, layers = synthetic(100_000, 8)[0], f.to_layers()
-    x, row = X[:1], torch.tensor(X[0])
+    f = f._with(space=f.space._narrow, thetas=f.space._unpadded(f.thetas))  # no padding for peers
+    X, network = synthetic(100_000, 8)[0], f._network()
+    ((W1, b1), (W2, b2)), (V, bias) = network.hidden, network.output
 
     def in_numpy(batch: int) -> Array:
         parts = []
         for at in range(0, len(X), batch):
-            h = X[at : at + batch]
-            for W, b in layers[:-1]:
-                h = h @ W.T
-                np.maximum(np.add(h, b, out=h), 0, out=h)
-            parts.append(h @ layers[-1][0].T + layers[-1][1])
-        return np.concatenate(parts)
+            h = (W1.reshape(-1, 8) @ X[at : at + batch].T).reshape(*b1.shape, -1)
+            h = W2 @ np.maximum(np.add(h, b1[:, :, None], out=h), 0, out=h)
+            parts.append(V @ np.maximum(h[:, 0] + b2, 0))
+        return np.hstack(parts).T + bias
 
-    tensors = [(torch.tensor(W), torch.tensor(b)) for W, b in layers]
+    def in_runtime(dtype: type, rows: Array, batches: tuple[int, ...]) -> float:
+        f.to_onnx(model := io.BytesIO(), dtype)
+        session, rows = onnxruntime.InferenceSession(model.getvalue()), rows.astype(dtype)
 
-    def dense(h: torch.Tensor) -> torch.Tensor:
-        for W, b in tensors[:-1]:
-            h = torch.addmv(b, W, h).relu_()
-        return torch.addmv(tensors[-1][1], tensors[-1][0], h)
+        def call(batch: int) -> None:
+            for at in range(0, len(rows), batch):
+                session.run(None, {"X": rows[at : at + batch]})
+
+        return min(seconds(partial(call, batch)) for batch in batches)
 
     np.testing.assert_allclose(in_numpy(1024), f(X), atol=1e-9)
-    modules = [dense, f.to_torch().requires_grad_(False)]
-    with torch.inference_mode():
-        forward = min(seconds(lambda m=m: m(row)) for m in modules)
-    leaf = row.clone().requires_grad_()
-    backward = min(seconds(lambda m=m: torch.autograd.grad(m(leaf), leaf)) for m in modules)
-    batched = min(seconds(lambda b=b: in_numpy(b)) for b in (256, 2048))
+    x, module = X[:1], f.to_torch().requires_grad_(False)
+    leaf, batches = torch.tensor(X[0], requires_grad=True), (64, 256, 2048)
+    many, one = seconds(lambda: f(X)), seconds(lambda: f(x))
+    backward = seconds(lambda: torch.autograd.grad(module(leaf), leaf))
     rows = [
-        ("f(X), 100,000 rows", seconds(lambda: f(X)), "NumPy", batched),
-        ("f(x), one row", seconds(lambda: f(x)), "PyTorch", forward),
+        ("f(X), 100,000 rows", many, "NumPy", min(seconds(partial(in_numpy, b)) for b in batches)),
+        ("", many, "ONNX Runtime", in_runtime(np.float64, X, batches)),
+        ("", many, "the same in float32", in_runtime(np.float32, X, batches)),
+        ("f(x), one row", one, "ONNX Runtime", in_runtime(np.float64, x, (1,))),
         ("f.jacobian(x), one row", seconds(lambda: f.jacobian(x)), "PyTorch", backward),
     ]
     header = [f"call, {len(f.thetas)} atoms", "rkbs, µs", "peer", "peer, µs", "ratio"]

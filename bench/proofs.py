@@ -2,7 +2,6 @@
 
 import time
 import warnings
-from pathlib import Path
 
 import rkbs
 from measure import Setup, markdown
@@ -16,6 +15,9 @@ CASES = [
     ((1,), "tanh", 2, 30, 0.01, 1e-3),
     ((1,), "tanh", 3, 30, 0.01, 1e-3),
     ((1, 1), "relu", 1, 10, None, 1e-2),
+    ((1,), "relu", 6, 200, None, 1e-3),
+    ((1,), "tanh", 4, 30, 0.01, 1e-3),
+    ((1, 1), "relu", 2, 10, None, 1e-2),
 ]
 
 

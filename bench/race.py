@@ -1,25 +1,22 @@
-"""Objective against time, for rkbs and its peers on the same threads."""
+"""The least time to each objective level, for rkbs and for peers tuned to each budget."""
 
 import math
+from collections.abc import Callable
 from functools import partial
-from pathlib import Path
 
-import matplotlib.pyplot as plt
 import numpy as np
 from measure import Setup, markdown
 from peers import Trace, adam, column_generation, lbfgs
 from problems import Problem, load
 
-BUDGET, TRIAL, PATIENCE = 60.0, 3.0, 120.0  # seconds
+LEVELS = (0.1, 0.05, 0.02, 0.01, 0.005)  # above the best known objective
+BUDGETS = 0.125 * 2.0 ** np.arange(8)  # seconds
+PATIENCE = 60.0  # seconds, for column generation
 SEEDS = (0, 1, 2)
 
 
 def time_to(trace: Trace, target: float) -> float:
     return next((seconds for seconds, value in trace if value <= target), math.inf)
-
-
-def lowest(trace: Trace) -> float:
-    return float(np.nanmin([value for _, value in trace]))
 
 
 def ours(problem: Problem, target: float, seed: int) -> Trace:
@@ -28,48 +25,53 @@ def ours(problem: Problem, target: float, seed: int) -> Trace:
     return [(entry.seconds, entry.objective) for entry in solution.history]
 
 
-def median_time(traces: list[Trace], target: float) -> float:
-    return float(np.median([time_to(trace, target) for trace in traces]))
+def tuned(peer: Callable[[float, int, float], Trace]) -> list[Trace]:
+    """At each budget, the best size and rate of the one before, and their likeliest neighbours."""
+    traces, size, rate = [], 128, 0.03
+    for budget in BUDGETS:
+        trials = [(size, rate), (2 * size, rate), (size, rate / 2)]
+        trials += [(size, 2 * rate), (size // 2, rate)] * bool(budget < 2)
+        runs = {trial: peer(budget, *trial) for trial in trials}
+        size, rate = min(runs, key=lambda trial: np.nan_to_num(runs[trial][-1][1], nan=np.inf))
+        traces += runs.values()
+    return traces
 
 
-def regularised(problem: Problem, ax: plt.Axes) -> list[object]:
-    sizes = (256, 1024) if len(problem.space.widths) == 1 else (128, 384)
-    # The rate is tuned in short trials. A short trial would favour few units, so both sizes run.
-    rate = min(
-        (0.003, 0.01, 0.03, 0.1), key=lambda rate: lowest(adam(problem, TRIAL, sizes[0], rate))
-    )
-    runs = {f"Adam, {size} units": partial(adam, rate=rate, size=size) for size in sizes}
-    runs[f"L-BFGS, {sizes[0]} units"] = partial(lbfgs, size=sizes[0])
-    peers = {name: run(problem, BUDGET) for name, run in runs.items()}
-    winner = min(peers, key=lambda name: lowest(peers[name]))
-    reached, reference = lowest(peers[winner]), problem.reference or math.nan
-    traces = [ours(problem, min(reached, 1.001 * reference), seed) for seed in SEEDS]
-    for name, trace in {"rkbs": traces[0], **peers}.items():
-        times, values = np.array(trace).T
-        ax.loglog(times, np.fmin.accumulate(values) / reference - 1, label=name)
-    ax.set(title=problem.name, xlabel="seconds", xlim=(0.03, 80), ylim=(1e-3, 1))
-    ax.legend(fontsize=8, ncols=2, loc="upper center", bbox_to_anchor=(0.5, -0.2))
-    level, close = median_time(traces, reached), median_time(traces, 1.01 * reference)
-    return [problem.name, f"{winner}: {reached:.2f}", level, BUDGET / level, close, BUDGET / close]
+def shown(seconds: float, limit: float) -> object:
+    return seconds if seconds < math.inf else f"over {limit:.0f}"
+
+
+def regularised(problem: Problem) -> list[list[object]]:
+    targets = [(problem.reference or math.nan) * (1 + level) for level in LEVELS]
+    mine = [ours(problem, targets[-1], seed) for seed in SEEDS]
+    atoms = len(problem.solve(tol=0.05).function.thetas)
+    peers = [tuned(partial(adam, problem, soap=soap)) for soap in (False, True)]
+    peers.append([lbfgs(problem, BUDGETS[-1], atoms)])
+    rows = []
+    for level, target in zip(LEVELS, targets, strict=True):
+        own = float(np.median([time_to(trace, target) for trace in mine]))
+        times = [min(time_to(trace, target) for trace in traces) for traces in peers]
+        ratio = min(times) / own if min(times) < math.inf else f"over {BUDGETS[-1] / own:.3g}"
+        rows.append(
+            [problem.name, f"{level:.1%}", own, *(shown(t, BUDGETS[-1]) for t in times), ratio]
+        )
+    return rows
 
 
 def interpolation(problem: Problem) -> list[object]:
     target = 1.01 * (problem.reference or math.nan)
-    mine = median_time([ours(problem, target, seed) for seed in SEEDS], target)
-    peer = PATIENCE
+    own = float(np.median([time_to(ours(problem, target, seed), target) for seed in SEEDS]))
+    peer = math.inf
     for starts in (2048, 256):
-        peer = min(peer, time_to(column_generation(problem, peer, target, starts), target))
-    return [problem.name, mine, peer if peer < PATIENCE else f"over {PATIENCE:.0f}", peer / mine]
+        trace = column_generation(problem, min(peer, PATIENCE), target, starts)
+        peer = min(peer, time_to(trace, target))
+    return [problem.name, own, shown(peer, PATIENCE), min(peer, PATIENCE) / own]
 
 
-def run(setup: Setup) -> str:
-    figure, axes = plt.subplots(1, 3, figsize=(11, 3.9), sharey=True, layout="constrained")
-    names = ("concrete-shallow", "concrete-deep", "airfoil-tanh")
-    rows = [regularised(load(setup.data, name), ax) for name, ax in zip(names, axes, strict=True)]
-    axes[0].set_ylabel("objective / reference - 1")
-    figure.savefig(setup.out / "race.png", dpi=100)
-    header = ["problem", "best peer after 60 s", "rkbs to that, s", "times sooner"]
-    first = markdown([*header, "rkbs to within 1%, s", "times sooner than 60 s"], rows)
-    rows = [interpolation(load(setup.data, name)) for name in ("yacht-shallow", "yacht-deep")]
-    header = ["problem", "rkbs to within 1%, s", "column generation, s", "times sooner"]
+def run(setup: Setup, names: tuple[str, ...] = ("concrete-shallow",)) -> str:
+    rows = [row for name in names for row in regularised(load(setup.data, name))]
+    header = ["problem", "level", "rkbs, s", "Adam, s", "SOAP, s", "L-BFGS, s"]
+    first = markdown([*header, "best peer over rkbs"], rows)
+    rows = [interpolation(load(setup.data, "yacht-shallow"))]
+    header = ["problem", "rkbs to within 1%, s", "column generation, s", "ratio"]
     return first + "\n" + markdown(header, rows)

@@ -1,5 +1,6 @@
 """Life inside someone else's process: signals, deadlines, forks, threads and other libraries."""
 
+import ctypes.util
 import os
 import pty
 import subprocess
@@ -104,7 +105,12 @@ def test_highs_is_not_asked_to_factorise_while_it_holds_the_gil(monkeypatch):
     assert set(aliens) == {False}
 
 
-def test_a_forked_child_can_predict_and_solve(python):
+@pytest.mark.parametrize("runtime", ["as built", "LLVM's"])
+def test_a_forked_child_can_predict_and_solve(runtime, python):
+    preloaded = {}
+    if runtime == "LLVM's":  # which conda-forge can put in the place of GCC's
+        library = ctypes.util.find_library("omp") or pytest.skip("libomp is not installed")
+        preloaded = {"LD_PRELOAD": f"{os.environ.get('LD_PRELOAD', '')} {library}"}
     python(
         f"""{SETUP}
 solution, X = solve(threads=2), data(50_000, 3)[0]
@@ -114,7 +120,8 @@ if os.fork() == 0:
     os._exit(not (same and solve(threads=2).objective == solution.objective))
 assert os.wait()[1] == 0
 assert solve(threads=2).objective == solution.objective
-"""
+""",
+        env=os.environ | preloaded,
     )
 
 

@@ -8,8 +8,10 @@ from ._solver import loop
 from ._solver.certificate import Certificate
 from ._solver.history import Status, relative_gap
 from ._solver.monitor import Monitor
+from ._solver.outcome import outcome
 from ._solver.pool import Pool
 from ._solver.settings import Settings
+from ._solver.state import State
 from .solution import Solution, announced, solution_of
 
 
@@ -61,25 +63,24 @@ def prove(
         )
     if solution.proved and solution.gap <= tol:
         return solution
-    monitor = Monitor(problem, settings)
-    with contextlib.closing(monitor.bar):
-        state, status = _proved(_tightened(solution, settings, monitor), monitor)
-    return announced(solution_of(loop.outcome(state, status, monitor)))
-
-
-def _tightened(solution: Solution, settings: Settings, monitor: Monitor) -> loop.State:
-    """Solved further, and with a certificate that nothing but a proof will satisfy."""
-    problem, budget = solution._problem, monitor.budget.share(_SETTINGS.solve_time)
     pool = Pool.of(problem, settings.seed, thetas=problem.space._unpadded(solution.pool))
-    start, tol = problem.atoms(solution.function), _SETTINGS.solve_tol * settings.tol
-    state, _ = loop.rounds(loop.first_state(pool, start, tol, monitor, budget), monitor, budget)
+    with contextlib.closing(Monitor(pool, problem.atoms(solution.function), settings)) as monitor:
+        state, status = _proved(_tightened(solution, pool, settings.tol, monitor), monitor)
+    return announced(solution_of(outcome(state, status, monitor)))
+
+
+def _tightened(solution: Solution, pool: Pool, tol: float, monitor: Monitor) -> State:
+    """Solved further, and with a certificate that nothing but a proof will satisfy."""
+    budget = monitor.budget.share(_SETTINGS.solve_time)
+    state = loop.first_state(pool, _SETTINGS.solve_tol * tol, monitor, budget)
+    state, _ = loop.rounds(state, monitor, budget)
     proofs = filter(None, (solution._proof, state.certificate.proof))
     proof = max(proofs, key=lambda each: each.value, default=None)
-    certificate = Certificate(settings.tol, math.inf, proof)
+    certificate = Certificate(tol, math.inf, proof)
     return state._replace(certificate=certificate, bound=replace(state.bound, allowance=0.0))
 
 
-def _proved(state: loop.State, monitor: Monitor) -> tuple[loop.State, Status]:
+def _proved(state: State, monitor: Monitor) -> tuple[State, Status]:
     iterate, _, pool, bound, certificate, best = state
     for margin in (*_SETTINGS.ladder, 0):
         lower = certificate.proof.value if certificate.proof else 0.0
@@ -91,5 +92,4 @@ def _proved(state: loop.State, monitor: Monitor) -> tuple[loop.State, Status]:
             )
             certificate = replace(certificate, passed=None)
             state = state._replace(certificate=certificate, bound=bound, pool=pool)
-    monitor.begin(best, pool.starts)
     return loop.rounds(state, monitor, monitor.budget)

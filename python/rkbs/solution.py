@@ -13,7 +13,7 @@ from ._model.expansion import Expansion
 from ._model.search import Evidence
 from ._solver.certificate import Proof
 from ._solver.history import Round, Status, relative_gap
-from ._solver.loop import Outcome
+from ._solver.outcome import Outcome
 from ._solver.problem import Problem
 
 _ADVICE = {

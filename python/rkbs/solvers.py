@@ -13,6 +13,7 @@ from ._model.losses import Equality, Loss, resolve
 from ._model.space import Space
 from ._solver.effort import Effort
 from ._solver.loop import solve
+from ._solver.monitor import Monitor
 from ._solver.pool import Pool
 from ._solver.problem import Problem
 from ._solver.rough import largest_lam
@@ -108,7 +109,7 @@ def path(
     if lams is None:
         count = checks.integer("n_lams", n_lams, 1)
         grid = np.geomspace(1, checks.number("min_ratio", min_ratio, 0, 1), count)
-        grid *= largest_lam(pool, _TOP, settings.budget) or 1.0
+        grid *= largest_lam(pool, _TOP, Monitor(pool, atoms, settings).watched) or 1.0
     elif (n_lams, min_ratio) != (_LAMS, _MIN_RATIO):
         raise ValueError("n_lams and min_ratio would be ignored beside lams. Give either.")
     else:

@@ -23,7 +23,8 @@ class Witness {
     const Points high = peaks.slice(0, (peaks.values.array() > high_).count());
     const Index known = seen_.size();
     const auto fresh = (seen_.enter(high.thetas, high.size(), control_).array() >= known).eval();
-    generations_.emplace_back(high.size(), fresh.count());
+    const Indices arrivals = high.hits.cwiseMin(search::kMostArrivals);
+    generations_.emplace_back(arrivals.sum(), fresh.select(arrivals, 0).sum());
     evidence_.arrivals = evidence_.new_arrivals = 0;
     for (std::size_t n = generations_.size() / 2; n < generations_.size(); ++n) {
       evidence_.arrivals += generations_[n].first;

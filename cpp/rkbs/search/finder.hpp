@@ -46,8 +46,8 @@ struct Persistence {
 struct Evidence {
   Index starts = 0;
   Index quiet_starts = 0;  // since the highest peak last rose
-  Index arrivals = 0;      // high peaks that a generation reached, summed over generations
-  Index new_arrivals = 0;  // those that were new
+  Index arrivals = 0;      // of starts at high peaks, up to a few at each in a generation
+  Index new_arrivals = 0;  // of those, at new peaks
   Index sieved = 0;        // sparse points that were sieved for starts
 };
 

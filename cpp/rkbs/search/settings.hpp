@@ -41,7 +41,9 @@ inline constexpr Index kFrontierSize = 24;        // few enough for each to have
 inline constexpr Index kFrontierWeight = 2;       // against all other parents together
 inline constexpr Index kHeirs = 8;  // of a generation's peaks, which are parents of the next
 
-inline constexpr double kHighPeak = 0.99;    // of the height: a lower peak could not matter
+inline constexpr double kHighPeak = 0.99;  // of the height: a lower peak could not matter
+inline constexpr Index kMostArrivals =
+    3;  // at one peak in a generation: broad ones would swamp all
 inline constexpr double kSaturation = 0.02;  // duals with more new arrivals still hide higher peaks
 
 // With many inputs, a peak that needs several of them together has a basin that hardly any start

@@ -46,8 +46,8 @@ class Evidence(NamedTuple):
 
     starts: int
     quiet_starts: int  # since the highest peak last rose
-    arrivals: int  # high peaks that a generation reached, summed over generations
-    new_arrivals: int  # those that had not been seen before
+    arrivals: int  # of starts at high peaks, up to a few at each in a generation
+    new_arrivals: int  # of those, at peaks that had not been seen before
     sieved: int  # sparse points that were sieved for starts
 
 

@@ -40,18 +40,19 @@ class UserLoss:
     ) -> None:
         self._value, self._gradient = value, gradient
         self._Y, self._weights = checks.frozen(Y), weights
-        self._earlier: list[_Tangent] = []
+        self._first: _Tangent | None = None
+        self._last: _Tangent | None = None
 
     def __call__(self, Z: Array) -> tuple[float, Array]:
         tangent = self._tangent(checks.frozen(Z.reshape(self._Y.shape)))
-        self._earlier = [*self._earlier[:1], *self._earlier[1:][-1:]] or [tangent]
-        floor = _ROUNDING * self._earlier[0].sizes.mean()
+        first, last = self._first or tangent, self._last or tangent
+        self._first, self._last = first, tangent
+        floor = _ROUNDING * first.sizes.mean()
         if tangent.values.sum() < -floor - _ROUNDING * tangent.sizes.sum():
             raise ValueError("The value of loss is negative. Add a constant so that it is not.")
-        for other in self._earlier:
+        for other in (first, last):
             _check_above(tangent, other, floor)
             _check_above(other, tangent, floor)
-        self._earlier.append(tangent)
         total = (self._weights[: len(tangent.values)] * tangent.values).sum()
         return float(total), self._weights[:, None] * tangent.slopes.reshape(Z.shape)
 

@@ -69,9 +69,11 @@ class Bound:
             C = self.trust * C + (1 - self.trust) * self.C
         return Dual(self.loss.balanced(C) if problem.intercept else C)
 
-    def updated(self, probe: Dual, highest: float, thetas: Array, budget: Budget) -> Self:
+    def updated(
+        self, probe: Dual, highest: float, thetas: Array, iterate: Iterate, budget: Budget
+    ) -> Self:
         """After a search of the probe, which found `thetas` and knows no peak above `highest`."""
-        bound = self.revised(thetas, budget)
+        bound = self.revised(np.vstack([thetas, iterate.atoms.thetas]), budget)
         if budget.expired:  # a search cut short would flatter it
             return bound
         candidate = bound.at_height(probe, highest * (1 + self.allowance))
@@ -90,6 +92,10 @@ class Bound:
         if height <= self.best.height:
             return self
         return replace(self, best=self.at_height(self.best, height))
+
+    def covering(self, thetas: Array, budget: Budget) -> Self:
+        """The same, for points that the allowance was meant for."""
+        return replace(self, best=replace(self, allowance=0.0).revised(thetas, budget).best)
 
     def at_height(self, dual: Dual, height: float) -> Dual:
         factor, known = self._factor(height), self.problem.loss.conjugate

@@ -13,6 +13,7 @@ from typing import Self
 import numpy as np
 
 from .._base.budget import Budget
+from .._model.search import Peaks
 from . import finish
 from .bound import Bound
 from .effort import INTERCEPT_ALONE, Effort, Pace
@@ -56,9 +57,9 @@ class Continuation(ABC):
 
     @abstractmethod
     def next(
-        self, iterate: Iterate, peak: float, bound: Bound, pool: Pool, budget: Budget
+        self, iterate: Iterate, peaks: Peaks, bound: Bound, pool: Pool, budget: Budget
     ) -> tuple["Continuation", Iterate]:
-        """The next problem, given the highest peak of the iterate's own dual function."""
+        """The next problem, given the peaks of the last search."""
 
     @abstractmethod
     def finish(self, iterate: Iterate, pool: Pool, budget: Budget) -> Iterate | None:
@@ -88,9 +89,10 @@ class Continuation(ABC):
     def exhausted(self) -> bool:
         return False
 
-    def _ready(self, iterate: Iterate, peak: float, bias: float) -> bool:
+    def _ready(self, iterate: Iterate, peaks: Peaks, bias: float, budget: Budget) -> bool:
         """Whether the problem at hand is solved about as well as it fits, or as it can be."""
         stuck = iterate.value > self.before * (1 - _SETTINGS.least_gain * self.aim)
+        peak = iterate.problem.align(iterate.C, peaks.thetas, budget)[1].max(initial=0.0)
         return stuck or bool(peak < iterate.lam * (1 + _SETTINGS.readiness * bias))
 
     def _on_to(self, iterate: Iterate, ready: bool) -> tuple[Self, Iterate]:
@@ -103,11 +105,11 @@ class FallingLam(Continuation):
         return iterate.lam > iterate.problem.lam
 
     def next(
-        self, iterate: Iterate, peak: float, bound: Bound, pool: Pool, budget: Budget
+        self, iterate: Iterate, peaks: Peaks, bound: Bound, pool: Pool, budget: Budget
     ) -> tuple[Continuation, Iterate]:
         # A squared loss would turn into twice as much norm.
         bias = 2 * iterate.loss / (iterate.loss + iterate.value) if iterate.loss > 0 else 0.0
-        ready = self._ready(iterate, peak, bias)
+        ready = self._ready(iterate, peaks, bias, budget)
         lam = max(iterate.problem.lam, iterate.lam * (_SETTINGS.fall if ready else 1))
         return self._on_to(iterate.with_lam(lam), ready)
 
@@ -138,14 +140,14 @@ class AugmentedLagrangian(Continuation):
         return max(super().gap(iterate, lower), iterate.problem.interpolates * self.bias(iterate))
 
     def next(
-        self, iterate: Iterate, peak: float, bound: Bound, pool: Pool, budget: Budget
+        self, iterate: Iterate, peaks: Peaks, bound: Bound, pool: Pool, budget: Budget
     ) -> tuple[Continuation, Iterate]:
         problem, bias = iterate.problem, self.bias(iterate)
         noisy = self.noisy(iterate)
         if noisy and finish.is_linear(problem):
             successor = ColumnGeneration(self.aim, penalty=finish.first_penalty(iterate))
-            return successor.next(iterate, peak, bound, pool, budget)
-        ready = self._ready(iterate, peak, bias)
+            return successor.next(iterate, peaks, bound, pool, budget)
+        ready = self._ready(iterate, peaks, bias, budget)
         harder = ready and not noisy and bias > _SETTINGS.least_bias * self.aim
         softness = iterate.surrogate.softness * (_SETTINGS.fall if harder else 1)
         # Interpolation stays centred at zero, which makes its bias an honest one.
@@ -187,7 +189,7 @@ class ColumnGeneration(Continuation):
         return replace(super().effort(iterate, gap, pace), newton_steps=None, slide=0)
 
     def next(
-        self, iterate: Iterate, peak: float, bound: Bound, pool: Pool, budget: Budget
+        self, iterate: Iterate, peaks: Peaks, bound: Bound, pool: Pool, budget: Budget
     ) -> tuple[Continuation, Iterate]:
         vertex = finish.vertex(iterate, pool, self.penalty, self.aim, budget)
         if vertex is None:

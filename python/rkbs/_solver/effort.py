@@ -47,9 +47,10 @@ class Pace(NamedTuple):
         slide = 0 if self.wait else _SETTINGS.full_slide
         return Effort(accuracy=accuracy_for(gap), slide=slide, rounding=rounding)
 
-    def after(self, effort: Effort, refit_gain: float, slide_gain: float) -> Self:
+    def after(self, effort: Effort, first: float, refitted: float, slid: float) -> Self:
+        """Takes the surrogate's objective before a round's steps, and after each."""
         if effort.slide != _SETTINGS.full_slide:
             return self._replace(wait=max(0, self.wait - 1))
-        worthwhile = slide_gain > _SETTINGS.worthwhile * refit_gain
+        worthwhile = refitted - slid > _SETTINGS.worthwhile * (first - refitted)
         pause = 0 if worthwhile else min(2 * self.pause + 1, _SETTINGS.longest_pause)
         return self._replace(pause=pause, wait=pause)

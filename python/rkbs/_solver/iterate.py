@@ -29,7 +29,9 @@ class Surrogate:
     softness: float = 0.0
 
     @classmethod
-    def of(cls, problem: Problem, softness: float = 0.0, centre: Array | None = None) -> Self:
+    def of(cls, problem: Problem, softness: float = 1.0, centre: Array | None = None) -> Self:
+        """A smooth loss stays as it is."""
+        softness = 0.0 if problem.loss.smooth else softness
         return cls(problem, problem.core_loss(centre, softness), problem.lam, softness)
 
     def at(self, atoms: Atoms, budget: Budget) -> "Iterate":

@@ -1,25 +1,21 @@
-"""The loop that every convex problem shares."""
+"""The loop that every convex problem shares. docs/method.md walks through `rounds`."""
 
 import contextlib
 import math
 from dataclasses import dataclass, replace
-from typing import NamedTuple
 
-import numpy as np
-
-from .._base.budget import PHASES, Budget
-from .._base.checks import Array
+from .._base.budget import Budget
 from .bound import Bound
-from .certificate import Certificate, Proof, final_search, rounding, trivial_proof
-from .continuation import Continuation, begin
+from .certificate import Certificate, final_search
+from .continuation import begin
 from .effort import Pace
-from .history import Round, Status, relative_gap
-from .incumbent import Incumbent
-from .iterate import Iterate, Surrogate
+from .history import Status
 from .monitor import Monitor
+from .outcome import Outcome, outcome
 from .pool import Pool
-from .problem import Atoms, Problem
+from .problem import Atoms
 from .settings import Settings
+from .state import State
 from .steps import candidates, refit, slide
 
 
@@ -28,30 +24,10 @@ class _Settings:
     # Shares of the time limit for the rounds. The rest tests the gap, and makes an interpolant.
     rounds: float = 0.9
     interpolating_rounds: float = 0.75
+    fallbacks: int = 3  # interpolants made while the rounds double: a small share of their time
 
 
 _SETTINGS = _Settings()
-
-
-class State(NamedTuple):
-    iterate: Iterate
-    continuation: Continuation
-    pool: Pool
-    bound: Bound
-    certificate: Certificate
-    best: Incumbent
-
-
-class Outcome(NamedTuple):
-    problem: Problem
-    status: Status
-    best: Incumbent
-    C: Array
-    dual_objective: float
-    proof: Proof | None
-    pool: Pool
-    history: tuple[Round, ...]
-    timings: dict[str, float]
 
 
 def rounds(state: State, monitor: Monitor, budget: Budget) -> tuple[State, Status]:
@@ -61,81 +37,26 @@ def rounds(state: State, monitor: Monitor, budget: Budget) -> tuple[State, Statu
     while True:
         probe = bound.probe(iterate, blend=not continuation.far(iterate))
         peaks, highest, pool = pool.search(probe.C, iterate, effort, budget)
-        bound = bound.updated(
-            probe, highest, np.vstack([peaks.thetas, iterate.atoms.thetas]), budget
-        )
-        best = best.against(iterate)
+        bound = bound.updated(probe, highest, peaks.thetas, iterate, budget)
 
-        state = State(iterate, continuation, pool, bound, certificate, best)
-        if _gap(state) <= certificate.aim:
+        state = State(iterate, continuation, pool, bound, certificate, best.against(iterate))
+        if state.gap <= certificate.aim:
             state = certify(state, budget)
-        elif continuation.due(iterate, best, _gap(state)) and _is_milestone(monitor):
-            state = state._replace(best=best.against(continuation.finish(iterate, pool, budget)))
-        if status := _status(state, monitor, budget):
+        else:
+            state = _with_fallback(state, len(monitor.history) + 1, budget)
+        if status := monitor.end_round(state, budget):
             return state, status
         _, continuation, pool, bound, certificate, best = state
 
-        peak = iterate.problem.align(iterate.C, peaks.thetas, budget)[1].max(initial=0.0)
-        continuation, iterate = continuation.next(iterate, peak, bound, pool, budget)
-        effort = continuation.effort(iterate, _gap(state), pace)
+        continuation, iterate = continuation.next(iterate, peaks, bound, pool, budget)
+        effort = continuation.effort(iterate, state.gap, pace)
         refitted = refit(iterate, candidates(iterate, pool.thetas, effort, budget), effort, budget)
         slid = slide(refitted, effort, budget)
-        pace = pace.after(effort, iterate.value - refitted.value, refitted.value - slid.value)
-        iterate = slid
-
-
-def solve(pool: Pool, start: Atoms, settings: Settings) -> Outcome:
-    """Solves the pool's problem from `start`."""
-    monitor = Monitor(pool.problem, settings)
-    with contextlib.closing(monitor.bar):
-        share = _SETTINGS.interpolating_rounds if pool.problem.interpolates else _SETTINGS.rounds
-        budget = monitor.watched.share(share)
-        state, status = rounds(
-            first_state(pool, start, settings.tol, monitor, budget), monitor, budget
-        )
-        if status != "converged":
-            state = _salvaged(state, status, monitor)
-    return outcome(state, status, monitor)
-
-
-def first_state(pool: Pool, start: Atoms, tol: float, monitor: Monitor, budget: Budget) -> State:
-    problem = pool.problem
-    best = Incumbent.of(Surrogate.of(problem, 1.0 - problem.loss.smooth).at(start, budget))
-    monitor.begin(best, pool.starts)
-    certificate = Certificate.usual(problem, tol)
-    continuation, iterate = begin(start, pool, certificate.aim, budget)
-    bound = replace(Bound.zero(iterate), allowance=certificate.allowance(pool))
-    return State(iterate, continuation, pool.including(start.thetas), bound, certificate, best)
-
-
-def outcome(state: State, status: Status, monitor: Monitor) -> Outcome:
-    """Raises if the bound is above the objective, which only a broken assumption could cause."""
-    iterate, _, pool, bound, certificate, best = state
-    problem, budget, proof = iterate.problem, monitor.budget, certificate.proof
-    best = best.thinned(iterate, budget)
-    if proof is None and (certificate.insists or (best.objective == 0 and problem.loss.conjugate)):
-        proof = trivial_proof(iterate)
-    if proof and not certificate.insists:
-        proof = proof if relative_gap(best.objective, proof.value) <= certificate.tol else None
-    bound = bound.revised(best.atoms.thetas, budget)
-    C, lower = proof or ((bound.C, bound.value) if bound.value > 0 else trivial_proof(iterate))
-    # An interpolant misses its targets a little, and is that much cheaper for it.
-    slack = problem.interpolates * abs(float((C * (problem.Y - best.Z)).sum()))
-    if not lower <= best.objective + slack + rounding(C, iterate):
-        raise _contradiction(problem, lower, best.objective)
-    timings: dict[str, float] = {phase: budget.timings.get(phase, 0.0) for phase in PHASES}
-    lower, history = min(lower, best.objective), tuple(monitor.history)
-    return Outcome(problem, status, best, C, lower, proof, pool, history, timings)
-
-
-def _gap(state: State) -> float:
-    """The gap that finishing now should give."""
-    attained = relative_gap(state.best.objective, state.bound.value)
-    return min(state.continuation.gap(state.iterate, state.bound.value), attained, 1.0)
+        iterate, pace = slid, pace.after(effort, iterate.value, refitted.value, slid.value)
 
 
 def certify(state: State, budget: Budget) -> State:
-    """Checks the dual and, if it passes, puts the function in its final form."""
+    """Checks the best dual and, if it passes, puts the function in its final form."""
     iterate, continuation, pool, bound, certificate, best = state
     if best.objective == 0:
         return state
@@ -144,28 +65,37 @@ def certify(state: State, budget: Budget) -> State:
     if certificate.covers(bound):
         good_enough = certificate.value / (1 - certificate.tol)
         best = best.against(continuation.finish(iterate, pool, budget), good_enough)
+        bound = bound if certificate.cells else bound.covering(best.atoms.thetas, budget)
         continuation = continuation.disappointed()  # if the solve goes on at all
     return State(iterate, continuation, pool, bound, certificate, best)
 
 
-def _status(state: State, monitor: Monitor, budget: Budget) -> Status | None:
-    """Records the round, and says why the solve ends, if it does."""
-    iterate, continuation, pool, bound, certificate, best = state
-    certified, gap = certificate.covers(bound), _gap(state)
-    lower = certificate.value if certified else bound.value
-    monitor.record(best, lower, pool.starts, gap)
-    if best.objective == 0 or (
-        certified and relative_gap(best.objective, lower) <= certificate.tol
-    ):
-        return "converged"
-    limit = monitor.limit(iterate, continuation.estimate(iterate), gap, budget.expired)
-    return limit or ("stalled" if continuation.exhausted else None)
+def solve(pool: Pool, start: Atoms, settings: Settings) -> Outcome:
+    """Solves the pool's problem from `start`."""
+    share = _SETTINGS.interpolating_rounds if pool.problem.interpolates else _SETTINGS.rounds
+    with contextlib.closing(Monitor(pool, start, settings)) as monitor:
+        budget = monitor.watched.share(share)
+        state = first_state(pool, settings.tol, monitor, budget)
+        state, status = rounds(state, monitor, budget)
+        if status != "converged":
+            state = _salvaged(state, status, monitor)
+    return outcome(state, status, monitor)
 
 
-def _is_milestone(monitor: Monitor) -> bool:
-    """True of three rounds in each doubling of their number, or of each of the first few."""
-    number = len(monitor.history) + 1
-    return math.floor(3 * math.log2(number + 1)) > math.floor(3 * math.log2(number))
+def first_state(pool: Pool, tol: float, monitor: Monitor, budget: Budget) -> State:
+    best, certificate = monitor.best, Certificate.usual(pool.problem, tol)
+    continuation, iterate = begin(best.atoms, pool, certificate.aim, budget)
+    bound = replace(Bound.zero(iterate), allowance=certificate.allowance(pool))
+    return State(iterate, continuation, pool.including(best.atoms.thetas), bound, certificate, best)
+
+
+def _with_fallback(state: State, number: int, budget: Budget) -> State:
+    """Finishes now and then, if that is due, so that a solve that is cut short has a result."""
+    iterate, continuation, pool, _, _, best = state
+    marks = {math.floor(_SETTINGS.fallbacks * math.log2(n)) for n in (number, number + 1)}
+    if len(marks) == 1 or not continuation.due(iterate, best, state.gap):
+        return state
+    return state._replace(best=best.against(continuation.finish(iterate, pool, budget)))
 
 
 def _salvaged(state: State, status: Status, monitor: Monitor) -> State:
@@ -178,10 +108,3 @@ def _salvaged(state: State, status: Status, monitor: Monitor) -> State:
     if best.objective < math.inf and status != "stopped" and not budget.expired:
         bound, pool = final_search(bound, pool, iterate, 1.0, math.inf, budget)
     return state._replace(pool=pool, bound=bound, best=best)
-
-
-def _contradiction(problem: Problem, lower: float, objective: float) -> Exception:
-    fact = f"The lower bound {lower:.12g} is above the attained objective {objective:.12g}."
-    if not problem.loss.conjugate:
-        return ValueError(f"{fact} So the loss is not convex, or `gradient` is not its gradient.")
-    return RuntimeError(f"{fact} This is a fault in rkbs: please report it with the data.")

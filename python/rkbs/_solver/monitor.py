@@ -4,12 +4,15 @@ import math
 import time
 from dataclasses import dataclass, replace
 
+from .._base.budget import Budget
 from .._base.progress import ProgressBar
 from .history import Progress, Round, Status
 from .incumbent import Incumbent
-from .iterate import Iterate
-from .problem import Problem
+from .iterate import Surrogate
+from .pool import Pool
+from .problem import Atoms
 from .settings import Settings
+from .state import State
 
 
 @dataclass(frozen=True)
@@ -24,72 +27,73 @@ _SETTINGS = _Settings()
 
 
 class Monitor:
-    """The one object of a solve that changes."""
+    """The one object of a solve that changes. The callback can end the time of `watched`."""
 
-    def __init__(self, problem: Problem, settings: Settings) -> None:
+    def __init__(self, pool: Pool, start: Atoms, settings: Settings) -> None:
+        self._began = self._asked = time.monotonic()
         self.history: list[Round] = []
-        self.bar = ProgressBar(settings.progress)
         self.budget = replace(settings.budget, timings={})
         self.watched = replace(self.budget, stop=self._pulse) if settings.callback else self.budget
-        self._problem, self._settings = problem, settings
-        self._began = self._asked = time.monotonic()
-        self._best: Incumbent | None = None
-        self._starts, self._stopped = 0, False
-        self._record = (math.inf, math.inf, (math.inf, math.inf))  # gap, objective, problem
+        self.best = Incumbent.of(Surrogate.of(pool.problem).at(start, self.budget))
+        self._problem, self._settings = pool.problem, settings
+        self._bar = ProgressBar(settings.progress)
+        self._starts, self._stopped = pool.starts, False
+        self._record = (math.inf, math.inf, (math.inf, math.inf))  # gap, objective, surrogate
         self._idle = 0
 
-    def begin(self, best: Incumbent, starts: int) -> None:
-        self._best, self._starts, self._idle = best, starts, 0
-
-    def record(self, best: Incumbent, lower: float, starts: int, gap: float) -> None:
-        """Ends a round. `starts` are those of all searches so far."""
-        number, count = len(self.history) + 1, len(best.atoms.thetas)
-        seconds, new = time.monotonic() - self._began, starts - self._starts
-        self.history.append(Round(number, seconds, best.objective, lower, count, new))
-        self._best, self._starts, tol = best, starts, self._settings.tol
-        share = math.log(min(max(gap, tol), 1.0)) / math.log(tol)
-        self.bar.show(share, f"estimated gap {gap:.2g}, {count} atoms")
-        if not self._stopped:
-            self._ask()
+    def end_round(self, state: State, budget: Budget) -> Status | None:
+        """Records the round, and says why the solve ends, if it does."""
+        best, gap, tol = state.best, state.gap, self._settings.tol
+        number, seconds = len(self.history) + 1, time.monotonic() - self._began
+        count, starts = len(best.atoms.thetas), state.pool.starts - self._starts
+        self.history.append(Round(number, seconds, best.objective, state.lower, count, starts))
+        self.best, self._starts = best, state.pool.starts
+        share = math.log(max(gap, tol)) / math.log(tol)
+        self._bar.show(share, f"estimated gap {gap:.2g}, {count} atoms")
+        self._ask()
+        if state.converged:
+            return "converged"
+        if self._stopped:
+            return "stopped"
+        if budget.expired:
+            return "time_limit"
+        if state.continuation.exhausted or self._stalled(state):
+            return "stalled"
+        return "round_limit" if number >= self._settings.max_rounds else None
 
     def improve(self, best: Incumbent) -> None:
         """Tells the callback of a better function after the last round, so that it can save it."""
-        if best is not self._best and not self._stopped:
-            self._best = best
+        if best is not self.best:
+            self.best = best
             self._ask()
 
-    def limit(self, iterate: Iterate, estimate: float, gap: float, expired: bool) -> Status | None:
-        """Why the solve must end short of its goal, if it must."""
-        if self._stopped:
-            return "stopped"
-        if expired:
-            return "time_limit"
-        if self._stalled(iterate, estimate, gap):
-            return "stalled"
-        return "round_limit" if len(self.history) >= self._settings.max_rounds else None
+    def close(self) -> None:
+        self._bar.close()
 
-    def _stalled(self, iterate: Iterate, estimate: float, gap: float) -> bool:
-        least, lowest, problem = self._record
-        if gap < _SETTINGS.smaller_gap * least:
-            least = gap
+    def _stalled(self, state: State) -> bool:
+        least, lowest, surrogate = self._record
+        iterate, estimate = state.iterate, state.continuation.estimate(state.iterate)
+        if state.gap < _SETTINGS.smaller_gap * least:
+            least = state.gap
         lower = estimate < lowest * (1 - _SETTINGS.lower_objective * self._settings.tol)
-        if lower or problem != (iterate.lam, iterate.surrogate.softness):
-            lowest, problem = estimate, (iterate.lam, iterate.surrogate.softness)
-        self._idle = self._idle + 1 if self._record == (least, lowest, problem) else 0
-        self._record = least, lowest, problem
-        return self._idle > _SETTINGS.patience
+        if lower or surrogate != (iterate.lam, iterate.surrogate.softness):
+            lowest, surrogate = estimate, (iterate.lam, iterate.surrogate.softness)
+        self._idle = self._idle + 1 if self._record == (least, lowest, surrogate) else 0
+        self._record = least, lowest, surrogate
+        if stalled := self._idle > _SETTINGS.patience:
+            self._idle = 0  # `prove` goes on from here, with other means
+        return stalled
 
     def _pulse(self) -> bool:
         """So that the callback can stop a long phase."""
-        if not self._stopped and time.monotonic() > self._asked + _SETTINGS.pulse:
+        if time.monotonic() > self._asked + _SETTINGS.pulse:
             self._ask()
         return self._stopped
 
     def _ask(self) -> None:
-        best, callback = self._best, self._settings.callback
-        if callback and best:
+        if (callback := self._settings.callback) and not self._stopped:
             last = self.history[-1] if self.history else Round(0, 0.0, 0.0, 0.0, 0, 0)
-            seconds, f = time.monotonic() - self._began, self._problem.function(best.atoms)
-            values = last.number, seconds, best.objective, last.dual_objective, len(f.thetas)
+            seconds, f = time.monotonic() - self._began, self._problem.function(self.best.atoms)
+            values = last.number, seconds, self.best.objective, last.dual_objective, len(f.thetas)
             self._stopped = bool(callback(Progress(*values, last.starts, f)))
         self._asked = time.monotonic()

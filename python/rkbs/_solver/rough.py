@@ -28,7 +28,7 @@ def rough_start(
     problem: Problem, atoms: Atoms, budget: Budget, share: float = _SETTINGS.softness
 ) -> Iterate:
     """With its best intercept, and a loss that is not smooth rounded over a share of a residual."""
-    iterate = Surrogate.of(problem, 1.0 - problem.loss.smooth).at(atoms, budget)
+    iterate = Surrogate.of(problem).at(atoms, budget)
     if not problem.loss.smooth:
         iterate = iterate.softened(share * typical_residual(iterate))
     return refit(iterate, None, INTERCEPT_ALONE, budget)

@@ -67,7 +67,10 @@ def within_time(
     ranks, done = _row_ranks(full), []
     input_ranks = _input_ranks(full, scaling, ranks)
     while True:
-        began, screened = time.monotonic(), scaling.weighted(1.0 * (input_ranks < size.inputs))
+        began, screened = (
+            time.monotonic(),
+            scaling.weighted((input_ranks < size.inputs).astype(float)),
+        )
         done.append(compare(full if size == most else _sampled(full, size, ranks), screened))
         if size == most and not budget.expired:
             return done[-1], True

@@ -1,0 +1,52 @@
+"""What a solve hands over at its end, and the last check of it."""
+
+from typing import NamedTuple
+
+from .._base.budget import PHASES
+from .._base.checks import Array
+from .certificate import Proof, rounding, trivial_proof
+from .history import Round, Status, relative_gap
+from .incumbent import Incumbent
+from .monitor import Monitor
+from .pool import Pool
+from .problem import Problem
+from .state import State
+
+
+class Outcome(NamedTuple):
+    problem: Problem
+    status: Status
+    best: Incumbent
+    C: Array
+    dual_objective: float
+    proof: Proof | None
+    pool: Pool
+    history: tuple[Round, ...]
+    timings: dict[str, float]
+
+
+def outcome(state: State, status: Status, monitor: Monitor) -> Outcome:
+    """Raises if the bound is above the objective, which only a broken assumption could cause."""
+    iterate, _, pool, bound, certificate, best = state
+    problem, budget, proof = iterate.problem, monitor.budget, certificate.proof
+    best = best.thinned(iterate, budget)
+    if proof is None and (certificate.insists or (best.objective == 0 and problem.loss.conjugate)):
+        proof = trivial_proof(iterate)
+    if proof and not certificate.insists:
+        proof = proof if relative_gap(best.objective, proof.value) <= certificate.tol else None
+    bound = bound.covering(best.atoms.thetas, budget)
+    C, lower = proof or ((bound.C, bound.value) if bound.value > 0 else trivial_proof(iterate))
+    # An interpolant misses its targets a little, and is that much cheaper for it.
+    slack = problem.interpolates * abs(float((C * (problem.Y - best.Z)).sum()))
+    if not lower <= best.objective + slack + rounding(C, iterate):
+        raise _contradiction(problem, lower, best.objective)
+    timings: dict[str, float] = {phase: budget.timings.get(phase, 0.0) for phase in PHASES}
+    lower, history = min(lower, best.objective), tuple(monitor.history)
+    return Outcome(problem, status, best, C, lower, proof, pool, history, timings)
+
+
+def _contradiction(problem: Problem, lower: float, objective: float) -> Exception:
+    fact = f"The lower bound {lower:.12g} is above the attained objective {objective:.12g}."
+    if not problem.loss.conjugate:
+        return ValueError(f"{fact} So the loss is not convex, or `gradient` is not its gradient.")
+    return RuntimeError(f"{fact} This is a fault in rkbs: please report it with the data.")

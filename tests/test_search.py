@@ -1,0 +1,27 @@
+"""The final search: what it finds, and the evidence that it reports."""
+
+import numpy as np
+import pytest
+import rkbs
+from reference import data
+
+
+def test_an_interaction_hidden_among_many_inputs_is_found():
+    X = np.random.default_rng(1).choice([-1.0, 1.0], (1200, 36))
+    y, lam = X[:, 5:9].prod(axis=1), 20.0
+    planted = rkbs.regularize(rkbs.Space(4), X[:, 5:9], y, lam, intercept=True, tol=1e-4).objective
+    solution = rkbs.regularize(rkbs.Space(36), X, y, lam, intercept=True)
+    assert solution.dual_objective <= planted < 0.95 * len(X) / 2
+    assert solution.objective == pytest.approx(planted, rel=1e-2)
+    assert solution.evidence.sieved > 0
+
+
+def test_the_final_search_is_short_where_new_peaks_have_stopped_appearing():
+    space, (X, Y) = rkbs.Space(4, 1, (2, 2)), data(100, 4, noise=0.5)
+    few, many = (rkbs.regularize(space, X, Y, lam).evidence for lam in (2.0, 0.05))
+    assert few.new_arrivals <= 0.02 * few.arrivals
+    assert 2 * few.starts < many.starts
+
+
+def test_a_proved_gap_needs_no_evidence():
+    assert rkbs.regularize(rkbs.Space(2), *data(20, 2), 0.1).evidence is None
