@@ -72,6 +72,8 @@ def delicate(case):
 )
 def test_the_default_export_has_the_precision_that_it_needs(case):
     f, x = delicate(case)
+    f.save(file := io.BytesIO())
+    f = rkbs.load(file)
     assert np.abs(run_default(f, x)[0] - f(x)).max() < 1e-4 * np.ptp(f(x))
 
 

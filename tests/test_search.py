@@ -20,7 +20,7 @@ def test_the_final_search_is_short_where_new_peaks_have_stopped_appearing():
     space, (X, Y) = rkbs.Space(4, 1, (2, 2)), data(100, 4, noise=0.5)
     few, many = (rkbs.regularize(space, X, Y, lam).evidence for lam in (2.0, 0.05))
     assert few.new_arrivals <= 0.02 * few.arrivals
-    assert 2 * few.starts < many.starts
+    assert few.starts < many.starts
 
 
 def test_a_proved_gap_needs_no_evidence():

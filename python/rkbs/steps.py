@@ -52,7 +52,7 @@ def _solve(
         plus, minus = np.split(vertex.coefficients, 2)
         atoms = Atoms(thetas, plus - minus, vertex.intercept).take(plus != minus)
         if problem.fits(problem.predict(atoms, budget)):
-            return Expansion(space, *atoms, vector=problem.vector), problem.given_shape(vertex.C)
+            return problem.function(atoms), problem.given_shape(vertex.C)
     raise ValueError(
         f"No sum of these {len(thetas)} thetas interpolates Y in double precision, so the primal "
         "is infeasible and the dual unbounded. Add more thetas, such as space.sample(n, X) or the "

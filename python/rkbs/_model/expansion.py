@@ -54,6 +54,7 @@ class Expansion:
         input_scale: ArrayLike = 1.0,
         output_scale: ArrayLike = 1.0,
         vector: bool = False,
+        _needs: precision.Needs | None = None,
     ) -> None:
         checks.exactly("space", space, [Space], "an rkbs.Space")
         self.space = space
@@ -65,6 +66,7 @@ class Expansion:
         self.input_scale = _vector("input_scale", input_scale, space.inputs)
         self.output_scale = _vector("output_scale", output_scale, space.outputs)
         self.vector = checks.flag("vector", vector) and space.outputs == 1
+        self._needs = _needs  # as judged on its own data, if a solver made it
         if not self.input_scale.all():
             raise ValueError("input_scale must not be zero.")
 
@@ -152,6 +154,7 @@ class Expansion:
             "weight": {"kind": type(space.weight).__name__, **dataclasses.asdict(space.weight)},
             "atoms": len(self.thetas),
             "vector": self.vector,
+            "float64": self._needs and self._needs._asdict(),
         }
         npz.write(path, header, {name: getattr(self, name) for name in _ARRAYS})
 
@@ -174,7 +177,8 @@ class Expansion:
         f = self
         if len(f.thetas) == 0:  # runtimes handle empty matrices badly
             f = f._with(thetas=np.zeros(f.space.n_parameters), coefficients=[0.0])
-        needs = f._needs()
+        normal = np.random.default_rng(0).standard_normal((precision.PROBES, f.space.inputs))
+        needs = f._needs or f._needs_on(f.input_shift + f.input_scale * normal)
         border = np.dtype(("f8" if needs.border else "f4") if dtype is None else dtype)
         write(f._network(), path, border, np.float64 if needs.inside else border)
 
@@ -195,6 +199,7 @@ class Expansion:
             coefficients=np.concatenate([self.coefficients, other.coefficients]),
             intercept=self.intercept + other.intercept,
             vector=self.vector or other.vector,
+            _needs=precision.of_sum(self._needs, other._needs),
         )
 
     def __mul__(self, factor: float) -> Expansion:
@@ -230,7 +235,7 @@ class Expansion:
 
     @property
     def _fields(self) -> dict[str, Any]:
-        return {name: getattr(self, name) for name in ("space", *_ARRAYS, "vector")}
+        return {name: getattr(self, name) for name in ("space", *_ARRAYS, "vector", "_needs")}
 
     def _with(self, **changes: Any) -> Expansion:
         return Expansion(**(self._fields | changes))
@@ -271,11 +276,12 @@ class Expansion:
         scaling = self.input_shift, self.input_scale
         return Network(*scaling, hidden, output, *self.space._activation, self.vector)
 
-    def _needs(self) -> precision.Needs:
-        W, b = self.space.unpack(self.thetas[self.coefficients != 0])[0]
-        rounded = self._with(thetas=self.thetas.astype(np.float32))
-        first_layer = W.reshape(-1, self.space.inputs), b.ravel()
-        return precision.needs(self, rounded, (self.input_shift, self.input_scale), first_layer)
+    def _needs_on(self, X: Array) -> precision.Needs:
+        return precision.needs(self, self._with(thetas=self.thetas.astype(np.float32)), X)
+
+    def _fitted_to(self, X: Array) -> Expansion:
+        """The same function, which remembers the precision that it needs on these rows."""
+        return self._with(_needs=self._needs_on(X))
 
 
 def load(path: File) -> Expansion:
@@ -291,7 +297,9 @@ def _from_file(header: npz.Header, array: npz.Reader) -> Expansion:
     n, s, t = header["atoms"], space.inputs, space.outputs
     shapes = ((n, space.n_parameters), (n,), (t,), (s,), (s,), (t,))
     arrays = {name: array(name, shape) for name, shape in zip(_ARRAYS, shapes, strict=True)}
-    return Expansion(space, **arrays, vector=header["vector"])
+    noted = header.get("float64")
+    needs = noted and precision.Needs(*(checks.flag(k, noted[k]) for k in precision.Needs._fields))
+    return Expansion(space, **arrays, vector=header["vector"], _needs=needs or None)
 
 
 def _control(rows: Array, threads: int | None) -> core.Control:

@@ -1,13 +1,14 @@
-"""Whether single precision is enough to compute a function, judged without its data."""
+"""Whether single precision is enough to compute a function on given rows."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
 from typing import NamedTuple
 
 import numpy as np
 
 from .._base.checks import Array
 
-_PROBES = 256  # in each region: enough for its quartiles and nearly its largest error
+PROBES = 256  # rows: enough for the values' quartiles and nearly their largest error
+_ROUNDING = 1e-7  # of their range: equal targets are interpolated only about this well
 _BORDER_ERROR = 5e-5  # of the values' spread: far below what a model resolves
 _INSIDE_ERROR = 3e-6  # the same, with room for a runtime's roundings after the parameters' own
 
@@ -19,45 +20,27 @@ class Needs(NamedTuple):
     inside: bool  # for the network between them
 
 
-def needs(
-    f: Callable[[Array], Array],
-    rounded: Callable[[Array], Array],
-    scaling: tuple[Array, Array],
-    first_layer: tuple[Array, Array],
-) -> Needs:
-    """`rounded` is f with each parameter off by one rounding. `scaling` is its shift and scale."""
-    border = inside = False
-    shift, scale = scaling
-    for z in _regions(*first_layer):
-        X = shift + scale * z
-        values = f(X)
-        with np.errstate(over="ignore"):
-            narrow = X.astype(np.float32)
-            through = (
-                f(narrow.astype(float)).astype(np.float32) if np.isfinite(narrow).all() else np.inf
-            )
-        border |= _exceeds(through - values, values, _BORDER_ERROR)
-        inside |= _exceeds(rounded(X) - values, values, _INSIDE_ERROR)
-    return Needs(border, inside or border)
+def needs(f: Callable[[Array], Array], rounded: Callable[[Array], Array], X: Array) -> Needs:
+    """`rounded` is f with each parameter off by one rounding."""
+    X = X[:: -(-len(X) // PROBES)]
+    values = f(X)
+    with np.errstate(over="ignore"):
+        narrow = X.astype(np.float32).astype(float)
+        through = f(narrow).astype(np.float32) if np.isfinite(narrow).all() else np.inf
+    border = _exceeds(through - values, values, _BORDER_ERROR)
+    return Needs(border, border or _exceeds(rounded(X) - values, values, _INSIDE_ERROR))
 
 
-def _regions(W: Array, b: Array) -> Iterator[Array]:
-    """Points where standardised data lie, and points where the first layer's units switch."""
-    normal = np.random.default_rng(0).standard_normal((_PROBES, W.shape[1]))
-    yield normal
-    lengths = np.linalg.norm(W, axis=1)
-    if np.count_nonzero(lengths) <= W.shape[1]:  # so few hyperplanes mark no place
-        return
-    units, offsets = (
-        W[lengths > 0] / lengths[lengths > 0, None],
-        b[lengths > 0] / lengths[lengths > 0],
-    )
-    centre = np.linalg.lstsq(units, -offsets)[0]
-    yield centre + np.median(np.abs(units @ centre + offsets)) * normal
+def of_sum(first: Needs | None, second: Needs | None) -> Needs | None:
+    """Two functions may cancel, even if neither's own atoms do."""
+    known = [each for each in (first, second) if each]
+    return Needs(any(each.border for each in known), True) if known else None
 
 
 def _exceeds(errors: Array, values: Array, share: float) -> bool:
-    """By quartiles, since a function can grow wildly off its data. A constant has no spread."""
+    """By quartiles, which a few wild values do not sway. Without a spread, by the values' size."""
     low, high = np.quantile(values, (0.25, 0.75), axis=0)
-    spread = np.where(high > low, high - low, np.abs(values).max(axis=0))
+    largest = np.abs(values).max(axis=0)
+    tied = (high - low <= _ROUNDING * np.ptp(values, axis=0)) | (high == low)
+    spread = np.where(tied, largest, high - low)
     return not (np.abs(errors).max(axis=0) <= share * spread).all()

@@ -153,9 +153,8 @@ class Problem:
 
     def function(self, atoms: Atoms) -> Expansion:
         thetas = self.space._padded(self.narrow.unpack(atoms.thetas))
-        return Expansion(
-            self.space, thetas, atoms.coefficients, atoms.intercept, vector=self.vector
-        )
+        f = Expansion(self.space, thetas, atoms.coefficients, atoms.intercept, vector=self.vector)
+        return f._fitted_to(self.X)
 
     def given_shape(self, C: Array) -> Array:
         """A dual in the shape of the user's Y, with zeros for the rows that were left out."""
