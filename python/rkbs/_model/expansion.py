@@ -277,7 +277,8 @@ class Expansion:
         return Network(*scaling, hidden, output, *self.space._activation, self.vector)
 
     def _needs_on(self, X: Array) -> precision.Needs:
-        return precision.needs(self, self._with(thetas=self.thetas.astype(np.float32)), X)
+        rounded = self._with(thetas=self.thetas.astype(np.float32))
+        return precision.needs(lambda rows: self(rows, 1), lambda rows: rounded(rows, 1), X)
 
     def _fitted_to(self, X: Array) -> Expansion:
         """The same function, which remembers the precision that it needs on these rows."""
