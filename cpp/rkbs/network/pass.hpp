@@ -236,7 +236,8 @@ class Pass {
   std::vector<V> values_, slopes_;
 };
 
-using RowPass = Pass<double, Lanes::kRows>;
+// Here the data take whole packs, which leaves room in the cache for fewer columns.
+using RowPass = Pass<double, Lanes::kRows, 2 * kTileColumns / 3>;
 
 // Starts to fetch what follows row i, which the work on that row gives time to arrive.
 inline void prefetch_next(const MatrixView& rows, Index i) {

@@ -108,11 +108,15 @@ template <class Strip>
   if (rows & 1) strip.template operator()<1>(rows - 1);
 }
 
+constexpr int largest_divisor(int number, int most) {
+  return number % most == 0 ? most : largest_divisor(number, most - 1);
+}
+
 // The product whose columns are a tile of data.
 template <class V, int Tile, class P>
 [[gnu::always_inline]] inline void multiply_across_tile(long rows, long depth, const P p) {
   for_strips(rows, [&]<int I>(long i) __attribute__((always_inline)) {
-    constexpr int J = std::gcd(Tile, kSums / I);
+    constexpr int J = largest_divisor(Tile, kSums / I);
     for (long j = 0; j < Tile; j += J) multiply_block<V, I, J, 1>(p, i, j, depth);
   });
 }

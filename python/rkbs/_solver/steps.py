@@ -18,6 +18,8 @@ from .problem import Atoms
 class _Settings:
     most_candidates: int = 1000  # a refit's time and memory grow with the square of its atoms
     least_candidates: int = 100  # so few cost nothing, however small the function
+    copies: int = 4  # about how often a pool holds each high peak, from different rounds,
+    copy_radius: float = 10  # within this many times the accuracy: only the highest is offered
     useful_height: float = 0.9  # of lam: a lower peak stays lower while the refit moves the dual
     finest_accuracy: float = 1e-11  # that g can be computed to
     noise_margin: float = 10  # the noise is only an estimate
@@ -46,7 +48,7 @@ def refit(iterate: Iterate, candidates: Array | None, effort: Effort, budget: Bu
 
 
 def candidates(iterate: Iterate, thetas: Array, effort: Effort, budget: Budget) -> Array:
-    """Those that a refit might use, the highest first, with their output layers aligned."""
+    """Those that a refit might use, distinct, the highest first, and with aligned output layers."""
     if budget.expired:
         return thetas[:0]
     with budget.timing("refit"):
@@ -54,8 +56,11 @@ def candidates(iterate: Iterate, thetas: Array, effort: Effort, budget: Budget) 
     if values.max(initial=0.0) <= iterate.lam * (1 + effort.accuracy):
         return thetas[:0]
     count = max(_SETTINGS.least_candidates, len(iterate.atoms.thetas))
-    order = np.argsort(-values, kind="stable")[:count]
-    return thetas[order[values[order] > _SETTINGS.useful_height * iterate.lam]]
+    order = np.argsort(-values, kind="stable")[: _SETTINGS.copies * count]
+    thetas = thetas[order[values[order] > _SETTINGS.useful_height * iterate.lam]]
+    with budget.timing("refit"):
+        leaders = iterate.problem.leaders(thetas, _SETTINGS.copy_radius * effort.accuracy, budget)
+    return thetas[np.unique(leaders)[:count]]
 
 
 def slide(iterate: Iterate, effort: Effort, budget: Budget) -> Iterate:
