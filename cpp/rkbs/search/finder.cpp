@@ -1,159 +1,12 @@
 #include "rkbs/search/finder.hpp"
 
 #include "rkbs/search/evidence.hpp"
+#include "rkbs/search/stages.hpp"
 
 namespace rkbs {
 namespace {
 
 using namespace search;
-
-// About the root sum of squares of the terms of g near a peak, one for each row.
-double term_size(const Terrain& terrain, const Matrix& C) {
-  return terrain.atom_size * C.reshaped().stableNorm();
-}
-
-// Running sums of |C|^1.5 by row: the narrowest peaks are at the rows of large |C|.
-Vector emphasis(const Matrix& C) {
-  Eigen::ArrayXd sizes = C.cwiseAbs().rowwise().sum();
-  if (sizes.maxCoeff() > 0) sizes /= sizes.maxCoeff();
-  Vector sums = sizes * sizes.sqrt();
-  std::partial_sum(sums.begin(), sums.end(), sums.begin());
-  return sums;
-}
-
-Matrix stacked(Matrix top, Matrix bottom) {
-  Points all = Points::at(std::move(top));
-  all.append(Points::at(std::move(bottom)));
-  return all.thetas;
-}
-
-// The steps of a search on one dual function.
-class Search {
- public:
-  Search(const Terrain& terrain, const Sampler& sampler, const Matrix& C, double height,
-         Control& control)
-      : terrain_(terrain),
-        sampler_(sampler),
-        climber_(terrain, C),
-        emphasis_(emphasis(C)),
-        error_(kTermError * term_size(terrain, C) / height + kHeightError),
-        control_(control) {}
-
-  Points rough(const Matrix& parents, Index starts, std::uint64_t key) const {
-    const Points points = draw({emphasis_, parents, 1}, key, 0, starts);
-    return distinct(climb(points, kRough, kRoughRounding, kRoughAccuracy, kRoughAccuracy), kNewPeak,
-                    starts);
-  }
-
-  // The heat, in which each batch is culled, and the semifinal.
-  Points explore(const Matrix& parents, const Task& task) const {
-    Points points = task.sieved
-                        ? sieve(task)
-                        : draw({emphasis_, parents, kBatch}, task.key, task.first, task.count);
-    points = climb(points, kHeat, task.rounding, kHeatAccuracy, kHeatError);
-    Points survivors = points.slice(0, 0);
-    for (Index first = 0; first < task.count; first += kBatch) {
-      survivors.append(points.slice(first, kBatch).sorted().slice(0, kSurvivors));
-    }
-    return climb(survivors, kSemifinal, task.rounding / kSharpening, kHeatAccuracy, kHeatError);
-  }
-
-  // Takes the best distinct candidates, and all the revisits, to the top.
-  Points finish(const Points& candidates, const Matrix& revisits,
-                const SearchBudget& budget) const {
-    const double accuracy = budget.accuracy;
-    Points points = distinct(candidates, kSamePeak, budget.finalists);
-    points.append(climber_.aligned(Points::at(revisits), control_));
-    points = climb(points, kFinal, 0, accuracy, accuracy).sorted();
-    const Index top = std::max(kLeastPolished, budget.finalists / kPolishedShare);
-    Points peaks = polish(points.slice(0, top), accuracy);
-    peaks.append(points.slice(top, points.size()));
-    return distinct(peaks, std::clamp(accuracy, kFinestPeak, kSamePeak), peaks.size());
-  }
-
-  // `parents`, and the frontier's best repeated until they outweigh those.
-  Matrix with_frontier(const Matrix& parents, const std::vector<Points>& frontier) const {
-    Points recent = Points::at(parents.topRows(0));
-    for (const Points& generation : frontier) recent.append(generation);
-    const Matrix best = distinct(recent, kOtherFamily, kFrontierSize).thetas;
-    if (best.rows() == 0) return parents;
-    return stacked(parents,
-                   best.replicate(ceil_div(kFrontierWeight * parents.rows(), best.rows()), 1));
-  }
-
-  // Adds the highest peaks that differ from all that were `seen`, and forgets the oldest.
-  void advance(std::vector<Points>& frontier, const Points& peaks, Matrix seen) const {
-    for (const Points& generation : frontier) seen = stacked(seen, generation.thetas);
-    const Matrix all = stacked(seen, peaks.thetas);
-    const Indices leader = leaders(terrain_.space, terrain_.X, all, kNewPeak, all.rows(), control_);
-    std::vector<Index> novel;
-    for (Index i = 0; i < peaks.size() && std::ssize(novel) < 2 * kFrontierSize; ++i) {
-      if (leader[seen.rows() + i] == seen.rows() + i) novel.push_back(i);
-    }
-    if (!novel.empty()) frontier.push_back(peaks.take(novel));
-    if (std::ssize(frontier) > kFrontierGenerations) frontier.erase(frontier.begin());
-  }
-
-  // The highest `count` points that differ on the data, with their neighbours' hits.
-  Points distinct(const Points& unsorted, double radius, Index count) const {
-    Points points = unsorted.sorted();
-    if (control_.expired()) return points.slice(0, std::min(count, kSurvivors));
-    const Indices leader =
-        leaders(terrain_.space, terrain_.X, points.thetas, radius, count, control_);
-    std::vector<Index> kept;
-    for (Index i = 0; i < points.size(); ++i) {
-      if (leader[i] == i) kept.push_back(i);
-      if (leader[i] != i && leader[i] >= 0) points.hits[leader[i]] += points.hits[i];
-    }
-    return points.take(kept);
-  }
-
- private:
-  Points draw(const Origins& origins, std::uint64_t key, Index first, Index count) const {
-    return climber_.aligned(Points::at(sampler_(origins, key, first, count, control_)), control_);
-  }
-
-  Points sieve(const Task& task) const {
-    Points steepest = Points::at(Matrix(task.count, terrain_.space.parameters()));
-    control_.for_each(task.count, [&](Index i) {
-      Control serial(1);
-      const Matrix points = sampler_({.sparse = true}, task.key, (task.first + i) * kSieve,
-                                     control_.expired() ? 1 : kSieve, serial);
-      Index best = 0;
-      climber_.steepness(points, serial).maxCoeff(&best);
-      steepest.thetas.row(i) = points.row(best);
-    });
-    return climber_.aligned(steepest, control_);
-  }
-
-  int evaluations(const Stage& stage) const {
-    const int size = std::min(terrain_.space.parameters(), kCountedParameters);
-    return stage.evaluations + static_cast<int>(stage.per_parameter * size);
-  }
-
-  bool single(double accuracy) const { return error_ < kErrorShare * accuracy; }
-
-  Points climb(const Points& points, const Stage& stage, double rounding, double accuracy,
-               double error) const {
-    const double tolerance = kRestingGain * accuracy;
-    return climber_(points, {evaluations(stage), rounding, stage.reach, tolerance, single(error)},
-                    control_);
-  }
-
-  Points polish(const Points& points, double accuracy) const {
-    const int digits = static_cast<int>(std::lround(-std::log10(accuracy)));
-    const Climb climb{digits * evaluations(kPolish), 0, kPolish.reach, kPolishedGain * accuracy,
-                      single(accuracy / digits)};
-    return climber_(points, climb, control_);
-  }
-
-  const Terrain& terrain_;
-  const Sampler& sampler_;
-  Climber climber_;
-  Vector emphasis_;
-  double error_;  // of g in single precision, relative to the height
-  Control& control_;
-};
 
 // Divides the starts among the roundings. If they are too few for all, `turn` says which are first.
 std::vector<Task> tasks_for(Index starts, bool mutating, int turn, Index most, double jaggedness,
@@ -191,7 +44,7 @@ Index sieve_size(const Terrain& terrain) {
 Findings PeakFinder::find(const Matrix& C, const Known& known, const SearchBudget& budget,
                           const std::optional<Persistence>& persistence, std::uint64_t key,
                           Control& control, const Scatter& scatter) const {
-  const Search search(terrain_, sampler_, C, budget.height, control);
+  const Stages search(terrain_, sampler_, C, budget.height, control);
   if (budget.rough) return {search.rough(known.parents, budget.starts, key), {}, {budget.starts}};
 
   const Index size = terrain_.space.parameters(), fitting = kTaskParameters / (size * kBatch);
@@ -249,7 +102,7 @@ Findings PeakFinder::find(const Matrix& C, const Known& known, const SearchBudge
 
 Points PeakFinder::explore(const Matrix& C, double height, const Matrix& parents, const Task& task,
                            Control& control) const {
-  return Search(terrain_, sampler_, C, height, control).explore(parents, task);
+  return Stages(terrain_, sampler_, C, height, control).explore(parents, task);
 }
 
 double PeakFinder::jaggedness(const Matrix& C, double height) const {

@@ -22,7 +22,7 @@ _STANDARD_ROWS = 256  # that stand in for data: enough to spread the hyperplanes
 @dataclass(frozen=True)
 class Kernel(Layout):
     activation: str | LeakyReLU = "relu"
-    weight: Weight = Gaussian()  # noqa: RUF009 (it is immutable)
+    weight: Weight = Gaussian()
 
     def __post_init__(self) -> None:
         super().__post_init__()

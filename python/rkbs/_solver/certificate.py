@@ -98,9 +98,10 @@ class Certificate:
                 return proved, revised, pool
             searching = replace(self, cells=0)
             return searching, _allowing(bound, searching.allowance(pool)), pool
-        alarm = bound.problem.lam * (1 + bound.margin(objective, limit)) / (1 + bound.allowance)
+        room, height = 1 + bound.margin(objective, limit), bound.best.height
+        alarm = bound.problem.lam * room / (1 + bound.allowance)
         bound, pool = final_search(bound, pool, iterate, self.tol, alarm, budget)
-        if budget.expired or bound.value < objective * (1 - limit):
+        if budget.expired or bound.best.height > room * height:
             return self, bound, pool
         return replace(self, passed=bound.best, value=bound.value), bound, pool
 

@@ -36,7 +36,8 @@ class _Settings:
     resuming_fall: float = 0.25  # of the softness, while only the start's atoms are refitted
     resuming_steps: int = 30  # cover the whole range of double precision
     ripe_gap: float = 0.1  # before this, an interpolant is not worth its linear program
-    ripe_bias: float = 0.01
+    ripe_bias: float = 0.01  # nor while it would be this much worse than the estimate
+    penalty_rise: float = 2  # after a miss: a steeper one would make the dual jump
     most_penalty: float = 1e12  # beyond it, HiGHS's tolerances would hide the norm
     patience: int = 30  # programs in a row that come no closer to an interpolant,
     closer: float = 0.95  # by this factor
@@ -199,7 +200,7 @@ class ColumnGeneration(Continuation):
             return replace(self, closest=math.inf, idle=0), vertex
         closer = miss < _SETTINGS.closer * self.closest
         closest, idle = (miss, 0) if closer else (self.closest, self.idle + 1)
-        penalty = min(2 * self.penalty, _SETTINGS.most_penalty)
+        penalty = min(_SETTINGS.penalty_rise * self.penalty, _SETTINGS.most_penalty)
         return replace(self, penalty=penalty, closest=closest, idle=idle), vertex
 
     def finish(self, iterate: Iterate, pool: Pool, budget: Budget) -> Iterate | None:

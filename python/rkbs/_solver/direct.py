@@ -18,10 +18,10 @@ from .steps import moved, refit, slide
 
 @dataclass(frozen=True)
 class _Settings:
-    growing: Effort = Effort(slide=100)  # noqa: RUF009 (it is immutable)
+    growing: Effort = Effort(slide=100)  # a new atom moves far
     # After a change, the other atoms need only make up for it roughly.
-    mending: Effort = Effort(newton_steps=2, slide=60, rounding=0.01)  # noqa: RUF009
-    regrowing: Effort = Effort(slide=300, rounding=0.03)  # noqa: RUF009
+    mending: Effort = Effort(newton_steps=2, slide=60, rounding=0.01)
+    regrowing: Effort = Effort(slide=300)  # new units start small, and grow slowly
     # Against a peak's size. Each brings some spare units into use, and the others find their way
     # back. The large ones revive a layer that has died.
     shakes: tuple[float, ...] = (0.2, 0.5, 0.2, 0.5, 0.2, 0.1)
@@ -34,9 +34,9 @@ class _Settings:
     least_lam: float = 0.02  # of the highest peak: keeps to atoms that the weight does not crush
     # The final descent sharpens the kinks and the loss in stages, and ends in double precision.
     roundings: tuple[float, ...] = (0.03, 0.01, 0.003, 0.001, 0.0, 0.0)
-    sharpening: float = 0.3
-    rounded_accuracy: float = 4e-3
-    accuracy: float = 4e-7
+    sharpening: float = 0.3  # of the softness, in step with those
+    rounded_accuracy: float = 4e-3  # a rounded stage need only get near
+    accuracy: float = 4e-7  # its steps then go on down to rounding
     growing_time: float = 0.7  # of the limit: the rest is for the descent
 
 

@@ -35,11 +35,12 @@ class _Settings:
     # more places to hide them with every input and layer. Kinks upon kinks make by far the most.
     starts_for_each_atom: tuple[int, int] = (8, 20)  # and dimension: usually, and with those
     least_starts: tuple[int, int] = (3000, 20_000)
-    most_dimensions: int = 8
+    most_dimensions: int = 8  # with more, plain starts gain little, and the sieve takes over
     share_of_spent: float = 0.15  # of all starts so far: peaks that took many to find are rare
     least_share: float = 0.06  # of that size, if new peaks have stopped appearing by then
     least_generations: int = 4  # in which it does so: one for each rounding of a kink
-    final_revisits: int = 256  # besides two for each atom
+    final_revisits: int = 256  # of the pool's highest: the top is often close beside one of them,
+    revisits_for_each_atom: int = 2  # and the pool holds each atom's peak more than once
 
 
 _SETTINGS = _Settings()
@@ -101,13 +102,13 @@ class Pool:
         """
         atoms, lam = iterate.atoms.thetas, self.problem.lam
         pool, _ = self._ranked(C, atoms, budget)
-        known = pool.thetas[: _SETTINGS.final_revisits + 2 * len(atoms)]
+        known = pool.thetas[
+            : _SETTINGS.final_revisits + _SETTINGS.revisits_for_each_atom * len(atoms)
+        ]
         usual = self._usual_starts(atoms) * self.finder.jaggedness(C, lam) ** 2
         rare = _SETTINGS.share_of_spent * self._spent
-        least, patience = (
-            math.ceil(max(_SETTINGS.least_share * usual, rare)),
-            math.ceil(max(usual, rare)),
-        )
+        least = math.ceil(max(_SETTINGS.least_share * usual, rare))
+        patience = math.ceil(max(usual, rare))
         starts = _PAIR * math.ceil(least / (_SETTINGS.least_generations * _PAIR))
         size = core.SearchBudget(starts, _finalists(starts), lam, accuracy, turn=self.searches)
         persistence = core.Persistence(least, patience, rise, alarm)

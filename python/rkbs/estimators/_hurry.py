@@ -19,10 +19,11 @@ from ._table import Rows
 @dataclass(frozen=True)
 class _Settings:
     first_rows: int = 200  # enough for a rough model, within a fraction of a second
-    rows_for_each_output: int = 5
+    rows_for_each_output: int = 5  # or many classes would have one row each
     first_inputs: int = 32  # fewer would hardly be faster
     screening_values: int = 2_000_000  # of X, to rank its columns within a tenth of a second
     held_out_rows: int = 2000  # enough to rank the steps of a path
+    finishing: int = 2  # times the rows, which the few finishing rounds can afford
     growth: float = 1.3  # time grows as this power of the rows, since the atoms grow too
     least_leap: float = 1.5  # of the work: a smaller one would not give a better model
     longest_leap: float = 30  # beyond it, the last time says too little about the next
@@ -88,7 +89,9 @@ def _sampled(full: Selection, size: _Size, ranks: Rows) -> Selection:
         Fold(train.sample(size.rows, ranks), test.sample(_SETTINGS.held_out_rows, ranks))
         for train, test in full.folds[: size.folds]
     ]
-    return replace(full, folds=sampled, whole=full.whole.sample(2 * size.rows, ranks))
+    return replace(
+        full, folds=sampled, whole=full.whole.sample(_SETTINGS.finishing * size.rows, ranks)
+    )
 
 
 def _row_ranks(selection: Selection) -> Rows:

@@ -17,8 +17,8 @@ from ._outliers import FURTHEST, drawn_in, reach
 @dataclass(frozen=True)
 class _Settings:
     # The next lam moves every atom again, so one loose round is enough to compare by.
-    comparing: Effort = Effort(True, 4e-3, newton_steps=2, slide=50)  # noqa: RUF009
-    finishing: Effort = Effort(True, 4e-3, newton_steps=2, slide=120)  # noqa: RUF009
+    comparing: Effort = Effort(rough=True, accuracy=4e-3, newton_steps=2, slide=50)
+    finishing: Effort = Effort(rough=True, accuracy=4e-3, newton_steps=2, slide=120)
     finishing_rounds: int = 3  # to learn the rows that were held out
 
 
