@@ -42,6 +42,18 @@ def test_a_convex_loss_in_single_precision_is_taken():
     assert mine.objective == pytest.approx(built_in.objective, rel=1e-2)
 
 
+@pytest.mark.parametrize(("unit", "offset"), [(1e-6, 0), (1, 1e4)])
+@pytest.mark.parametrize("lam", [0.05, 5.0])
+def test_rounding_in_a_convex_loss_is_no_violation(lam, unit, offset):
+    loss = rkbs.SmoothLoss(
+        lambda Z, Y: np.logaddexp(Z - Y, Y - Z) - np.log(2), lambda Z, Y: np.tanh(Z - Y)
+    )
+    solution = rkbs.regularize(
+        rkbs.Space(2), X, unit * Y + offset, unit * lam, loss, intercept=True
+    )
+    assert solution.status == "converged"
+
+
 def test_a_users_loss_is_proved_only_on_request_and_says_what_that_assumes():
     loss = rkbs.SmoothLoss(lambda Z, Y: (Z - Y) ** 2 / 2, np.subtract)
     solution = rkbs.regularize(rkbs.Space(2), X, Y, 0.1, loss)

@@ -64,7 +64,8 @@ class Bound:
         if not problem.loss.conjugate:  # only the gradient itself gives a bound, and only if level
             level = np.abs(C.sum(axis=0)) <= _SETTINGS.imbalance * np.abs(C).sum()
             valid = level.all() or not problem.intercept
-            return Dual(C, tangent=valid * (iterate.loss + float((C * iterate.Z).sum())))
+            paired = float((C * (iterate.Z - iterate.atoms.intercept)).sum())
+            return Dual(C, tangent=valid * (iterate.loss + paired))
         if blend and self.value > 0:
             C = self.trust * C + (1 - self.trust) * self.C
         return Dual(self.loss.balanced(C) if problem.intercept else C)

@@ -4,6 +4,7 @@ from typing import NamedTuple
 
 from .._base.budget import PHASES
 from .._base.checks import Array
+from .._model import user_loss
 from .certificate import Proof, rounding, trivial_proof
 from .history import Round, Status, relative_gap
 from .incumbent import Incumbent
@@ -38,6 +39,8 @@ def outcome(state: State, status: Status, monitor: Monitor) -> Outcome:
     C, lower = proof or ((bound.C, bound.value) if bound.value > 0 else trivial_proof(iterate))
     # An interpolant misses its targets a little, and is that much cheaper for it.
     slack = problem.interpolates * abs(float((C * (problem.Y - best.Z)).sum()))
+    if not problem.loss.conjugate:
+        slack = user_loss.rounding(best.objective, problem.Y.size)
     if not lower <= best.objective + slack + rounding(C, iterate):
         raise _contradiction(problem, lower, best.objective)
     timings: dict[str, float] = {phase: budget.timings.get(phase, 0.0) for phase in PHASES}
