@@ -8,7 +8,7 @@ import rkbs
 from measure import Setup, markdown, processes
 from problems import synthetic
 
-REPEATS = 5
+REPEATS = 3
 CORES = rkbs.build_info()["threads"]
 SOLVES = {
     "150 rows, tanh": (rkbs.Space(4, 1, (3, 1), "tanh", rkbs.Gaussian(3)), 150, 0.05),

@@ -24,9 +24,9 @@ def run(setup: Setup) -> str:
             parts.append(V @ np.maximum(h[:, 0] + b2, 0))
         return np.hstack(parts).T + bias
 
-    def in_runtime(dtype: type, rows: Array, batches: tuple[int, ...]) -> float:
-        f.to_onnx(model := io.BytesIO(), dtype)
-        session, rows = onnxruntime.InferenceSession(model.getvalue()), rows.astype(dtype)
+    def in_runtime(rows: Array, batches: tuple[int, ...]) -> float:
+        f.to_onnx(model := io.BytesIO(), np.float64)
+        session = onnxruntime.InferenceSession(model.getvalue())
 
         def call(batch: int) -> None:
             for at in range(0, len(rows), batch):
@@ -41,9 +41,8 @@ def run(setup: Setup) -> str:
     backward = seconds(lambda: torch.autograd.grad(module(leaf), leaf))
     rows = [
         ("f(X), 100,000 rows", many, "NumPy", min(seconds(partial(in_numpy, b)) for b in batches)),
-        ("", many, "ONNX Runtime", in_runtime(np.float64, X, batches)),
-        ("", many, "the same in float32", in_runtime(np.float32, X, batches)),
-        ("f(x), one row", one, "ONNX Runtime", in_runtime(np.float64, x, (1,))),
+        ("", many, "ONNX Runtime", in_runtime(X, batches)),
+        ("f(x), one row", one, "ONNX Runtime", in_runtime(x, (1,))),
         ("f.jacobian(x), one row", seconds(lambda: f.jacobian(x)), "PyTorch", backward),
     ]
     header = [f"call, {len(f.thetas)} atoms", "rkbs, µs", "peer", "peer, µs", "ratio"]
