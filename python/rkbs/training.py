@@ -52,8 +52,10 @@ def train(
     )
     problem = Problem.checked(space, X, Y, resolve(loss), lam, intercept, sample_weight)
     problem = replace(problem, narrow=space)  # with few atoms, every unit is of use
-    found = solve_direct(problem, problem.atoms(start), count, steps, seed, settings.budget)
-    if settings.budget.expired:
+    found, complete = solve_direct(
+        problem, problem.atoms(start), count, steps, seed, settings.budget
+    )
+    if not complete:
         message = "time_limit cut the training short. Raise it, or go on with start=."
         warnings.warn(message, ConvergenceWarning, stacklevel=2)
     return problem.function(found)

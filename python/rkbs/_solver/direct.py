@@ -45,8 +45,8 @@ _SETTINGS = _Settings()
 
 def solve_direct(
     problem: Problem, start: Atoms, count: int, steps: int, seed: int, budget: Budget
-) -> Atoms:
-    """Exactly `count` atoms, of which those of no use have the coefficient 0."""
+) -> tuple[Atoms, bool]:
+    """Exactly `count` atoms, with the coefficient 0 if of no use, and whether time sufficed."""
     iterate = rough_start(problem, start, budget)
     fallback = start if len(start.thetas) <= count else problem.atoms(None)
     best = Incumbent.of(iterate.surrogate.at(fallback, budget))
@@ -59,6 +59,7 @@ def solve_direct(
             break
         iterate = _shaken(iterate, size, key(seed, number), hurried)
         best = best.against(iterate)
+    grown = not hurried.expired
     iterate = rough_start(problem, best.atoms, budget)
     evaluations = math.ceil(steps / len(_SETTINGS.roundings))
     for rounding in _SETTINGS.roundings:
@@ -69,7 +70,8 @@ def solve_direct(
         iterate = iterate.surrogate.at(moved(iterate, effort, budget), budget)
         best = best.against(iterate)
     spare = count - len(best.atoms.thetas)
-    return best.atoms.offered(problem.narrow.sample(spare + 1, problem.X, seed)[1:])
+    atoms = best.atoms.offered(problem.narrow.sample(spare + 1, problem.X, seed)[1:])
+    return atoms, grown and not budget.expired
 
 
 def _shrunk(iterate: Iterate, count: int, budget: Budget) -> Iterate:

@@ -113,8 +113,8 @@ class RKBSEstimator(BaseEstimator):
         assert f is not None
         status = self.solution_.status if self.solution_ else "converged"
         if cap is not None and len(f.thetas) > cap:
-            f, self.solution_ = solver.cut_down(f, cap, budget), None
-            complete &= not budget.expired
+            f, sufficed = solver.cut_down(f, cap, budget)
+            self.solution_, complete = None, complete and sufficed
         self.function_ = chosen.scaling.undo(f)
         self.lam_, self.scale_ = lam, chosen.space.weight.scale
         self.gap_ = None if self.solution_ is None else self.solution_.gap

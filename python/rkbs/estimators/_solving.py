@@ -48,10 +48,13 @@ class Solver:
                 return found
             start = found.function
 
-    def cut_down(self, f: Expansion, count: int, budget: Budget) -> Expansion:
+    def cut_down(self, f: Expansion, count: int, budget: Budget) -> tuple[Expansion, bool]:
+        """With `count` atoms, and whether the time sufficed."""
         problem = replace(self._problem(f, budget)[0], narrow=self.space)
-        atoms = solve_direct(problem, problem.atoms(f), count, _CUTTING_STEPS, self.seed, budget)
-        return problem.function(atoms)
+        atoms, complete = solve_direct(
+            problem, problem.atoms(f), count, _CUTTING_STEPS, self.seed, budget
+        )
+        return problem.function(atoms), complete
 
     def _problem(self, f: Expansion | None, budget: Budget) -> tuple[Problem, float]:
         """With outliers drawn in to the reach of f, and how far that is: infinite if none was."""
