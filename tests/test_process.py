@@ -1,6 +1,9 @@
 """No harm to the host process: its other libraries, its threads and its exit."""
 
+import numpy as np
 import pytest
+import rkbs
+from reference import data
 
 SETUP = """
 import threading, numpy as np, rkbs
@@ -61,6 +64,15 @@ for _ in range(3):
 time.sleep(0.2)
 """
     assert [python(SETUP + code).stderr for _ in range(4)] == [""] * 4
+
+
+def test_a_solve_avoids_the_hashed_unique_of_numpy(monkeypatch):
+    """It takes the GIL back in a C++ destructor, which aborts if the process is exiting."""
+    implementation = np.lib._arraysetops_impl
+    monkeypatch.setattr(implementation, "_unique_hash", pytest.fail, raising=False)
+    X, Y = data(30, 3)
+    assert rkbs.interpolate(rkbs.Space(3, 1, (2, 2)), X, Y).status == "converged"
+    assert len(rkbs.train(rkbs.Space(3), X, Y, 4, "absolute").thetas) == 4
 
 
 def test_a_callback_may_call_the_library_in_the_middle_of_a_parallel_loop(python):

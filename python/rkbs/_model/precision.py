@@ -39,7 +39,7 @@ def of_sum(first: Needs | None, second: Needs | None) -> Needs | None:
 
 def _exceeds(errors: Array, values: Array, share: float) -> bool:
     """By quartiles, which a few wild values do not sway. Without a spread, by the values' size."""
-    low, high = np.quantile(values, (0.25, 0.75), axis=0)
+    low, high = np.sort(values, axis=0)[[len(values) // 4, -1 - len(values) // 4]]
     largest = np.abs(values).max(axis=0)
     tied = (high - low <= _ROUNDING * np.ptp(values, axis=0)) | (high == low)
     spread = np.where(tied, largest, high - low)

@@ -132,6 +132,10 @@ class Problem:
             self.narrow._core, self.X, thetas, radius, len(thetas), budget.control()
         )
 
+    def distinct(self, thetas: Array, radius: float, budget: Budget) -> Array:
+        """Those that lead. NumPy's plain `unique` would abort a daemon thread's process at exit."""
+        return thetas[self.leaders(thetas, radius, budget) == np.arange(len(thetas))]
+
     def atoms(self, start: Expansion | None) -> Atoms:
         """The function to start from, by default a constant."""
         if start is None:

@@ -50,7 +50,7 @@ def rough_round(
     peaks, _, pool = pool.search(iterate.C, iterate, effort, budget)
     thetas = candidates(iterate, peaks.thetas, effort, budget)
     if room is not None:
-        thetas = thetas[np.unique(iterate.problem.leaders(thetas, _SETTINGS.apart, budget))[:room]]
+        thetas = iterate.problem.distinct(thetas, _SETTINGS.apart, budget)[:room]
     return slide(refit(iterate, thetas, effort, budget), effort, budget), pool
 
 

@@ -59,8 +59,8 @@ def candidates(iterate: Iterate, thetas: Array, effort: Effort, budget: Budget) 
     order = np.argsort(-values, kind="stable")[: _SETTINGS.copies * count]
     thetas = thetas[order[values[order] > _SETTINGS.useful_height * iterate.lam]]
     with budget.timing("refit"):
-        leaders = iterate.problem.leaders(thetas, _SETTINGS.copy_radius * effort.accuracy, budget)
-    return thetas[np.unique(leaders)[:count]]
+        radius = _SETTINGS.copy_radius * effort.accuracy
+        return iterate.problem.distinct(thetas, radius, budget)[:count]
 
 
 def slide(iterate: Iterate, effort: Effort, budget: Budget) -> Iterate:
