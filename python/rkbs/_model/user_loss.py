@@ -14,7 +14,7 @@ _ROUNDING = 1e-6  # of a value, against its terms: the loss may compute in singl
 _CANCELLED = 1e-14  # for each entry: what is left of a constant such as log 2 that it subtracts
 
 
-def rounding(size: float, entries: int) -> float:
+def roundoff(size: float, entries: int) -> float:
     """How far a user's loss of this size, summed over this many entries, may be off."""
     return _ROUNDING * size + _CANCELLED * entries
 
@@ -53,8 +53,8 @@ class UserLoss:
         tangent = self._tangent(checks.frozen(Z.reshape(self._Y.shape)))
         first, last = self._first or tangent, self._last or tangent
         self._first, self._last = first, tangent
-        floor = rounding(first.sizes.mean(), first.Z.shape[1])
-        if tangent.values.sum() < -floor - rounding(tangent.sizes.sum(), Z.size):
+        floor = roundoff(first.sizes.mean(), first.Z.shape[1])
+        if tangent.values.sum() < -floor - roundoff(tangent.sizes.sum(), Z.size):
             raise ValueError("The value of loss is negative. Add a constant so that it is not.")
         for other in (first, last):
             _check_above(tangent, other, floor)

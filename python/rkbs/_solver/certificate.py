@@ -30,7 +30,7 @@ class _Settings:
     proof_aim: float = 0.5  # a proof's time falls steeply with the margin that it has
 
     cheap_inputs: int = 2  # with one rectifier layer, a proof is then quicker than a final search
-    cheap_cells: int = 20_000  # for each share of its work: ten times what usual data take
+    cheap_cells: int = 20_000  # for each share of its work: beyond it, a search is quicker
     alarm: float = 0.05  # of the level, at most: a peak just short of it would take for ever
     operations: int = 100  # that round each term of a dual objective, besides its sum
 
@@ -142,7 +142,7 @@ def trivial_proof(iterate: Iterate) -> Proof:
     return Proof(np.zeros_like(iterate.C), 0.0)
 
 
-def rounding(C: Array, iterate: Iterate) -> float:
+def roundoff(C: Array, iterate: Iterate) -> float:
     """At least what rounding adds to the dual objective of C, in its terms and their sum."""
     problem = iterate.problem
     sizes = np.abs(problem.Y) + np.abs(iterate.Z) + np.abs(iterate.atoms.intercept)
@@ -152,7 +152,7 @@ def rounding(C: Array, iterate: Iterate) -> float:
 
 
 def _proof(bound: Bound, iterate: Iterate) -> Proof:
-    value = bound.value - rounding(bound.C, iterate)
+    value = bound.value - roundoff(bound.C, iterate)
     return Proof(bound.C, value) if value > 0 else trivial_proof(iterate)
 
 

@@ -23,7 +23,7 @@ class _Settings:
     spare_columns: int = 200  # of the program, besides two for each atom
     penalty: float = 1e3  # on an interpolant's residual, against the largest |C|: never paid
     accuracy: float = 0.01  # of tol: what finishing may cost
-    sharpenings: int = 8  # a guard: three or four are usual
+    sharpenings: int = 8  # a guard, for a dual that does not settle
     sharpening: float = 8  # of the softness at each: the most that one refit absorbs
     passes: int = 3  # over the pool after each, since a refit raises other peaks
     settled: float = 0.01  # a dual that moves by less leaves HiGHS only a few pivots

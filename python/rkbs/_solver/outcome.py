@@ -5,7 +5,7 @@ from typing import NamedTuple
 from .._base.budget import PHASES
 from .._base.checks import Array
 from .._model import user_loss
-from .certificate import Proof, rounding, trivial_proof
+from .certificate import Proof, roundoff, trivial_proof
 from .history import Round, Status, relative_gap
 from .incumbent import Incumbent
 from .monitor import Monitor
@@ -40,8 +40,8 @@ def outcome(state: State, status: Status, monitor: Monitor) -> Outcome:
     # An interpolant misses its targets a little, and is that much cheaper for it.
     slack = problem.interpolates * abs(float((C * (problem.Y - best.Z)).sum()))
     if not problem.loss.conjugate:
-        slack = user_loss.rounding(best.objective, problem.Y.size)
-    if not lower <= best.objective + slack + rounding(C, iterate):
+        slack = user_loss.roundoff(best.objective, problem.Y.size)
+    if not lower <= best.objective + slack + roundoff(C, iterate):
         raise _contradiction(problem, lower, best.objective)
     timings: dict[str, float] = {phase: budget.timings.get(phase, 0.0) for phase in PHASES}
     lower, history = min(lower, best.objective), tuple(monitor.history)

@@ -54,7 +54,7 @@ def rough_round(
     return slide(refit(iterate, thetas, effort, budget), effort, budget), pool
 
 
-def sharpened(iterate: Iterate, effort: Effort, budget: Budget) -> Iterate:
+def debiased(iterate: Iterate, effort: Effort, budget: Budget) -> Iterate:
     """Takes out what rounding a loss has added, by steps of the method of multipliers."""
     for _ in range(_SETTINGS.multiplier_steps if iterate.surrogate.softness else 0):
         iterate = iterate.softened(_SETTINGS.sharpening * iterate.surrogate.softness, iterate.C)

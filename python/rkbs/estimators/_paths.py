@@ -10,7 +10,7 @@ from .._base.budget import Budget
 from .._solver.effort import Effort
 from .._solver.pool import Pool
 from .._solver.problem import Atoms, Problem
-from .._solver.rough import largest_lam, rough_round, rough_start, sharpened
+from .._solver.rough import debiased, largest_lam, rough_round, rough_start
 from ._outliers import FURTHEST, drawn_in, reach
 
 
@@ -82,7 +82,7 @@ def _descended(
     pool = Pool.of(problem, *stream)
     for _ in range(rounds):
         iterate, pool = rough_round(iterate, pool, effort, budget)
-        iterate = sharpened(iterate, effort, budget)
+        iterate = debiased(iterate, effort, budget)
     return iterate.atoms
 
 
