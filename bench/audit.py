@@ -1,7 +1,8 @@
-"""Does a converged gap survive a search 20 times as large, and a far tighter solve?"""
+"""Does a converged gap survive a search 20 times as large, and a solve 10 times as long?"""
 
 import sys
 import warnings
+from collections.abc import Sequence
 from typing import NamedTuple
 
 import numpy as np
@@ -15,7 +16,7 @@ from rkbs._solver.certificate import final_search
 from rkbs._solver.iterate import Surrogate
 from rkbs._solver.pool import Pool
 
-TOL, TIMES, SEEDED = 1e-2, 20, 40
+TOL, TIMES, LONGER, SEEDED = 1e-2, 20, 10, 40
 ACTIVATIONS = ("relu", "leaky_relu", "sigmoid", "tanh", "silu", "softplus")
 
 
@@ -37,9 +38,30 @@ def seeded(seed: int) -> Problem:
         return Problem(
             f"seed {seed}", space, *synthetic(60 // outputs, inputs, outputs, seed), None
         )
-    X, Y = synthetic(int(rng.integers(50, 300)), inputs, outputs, seed)
+    rows = int(rng.integers(50, 300))
+    return regularised(f"seed {seed}", space, rows, 10 ** rng.uniform(-2.3, -1.3), seed)
+
+
+def regularised(name: str, space: rkbs.Space, rows: int, share: float, seed: int) -> Problem:
+    """With this share of the largest useful lam."""
+    X, Y = synthetic(rows, space.inputs, space.outputs, seed)
     top = space.dual_function(X, Y - Y.mean(axis=0)).peaks(512).values[0]
-    return Problem(f"seed {seed}", space, X, Y, top * 10 ** rng.uniform(-2.3, -1.3))
+    return Problem(name, space, X, Y, share * top)
+
+
+def extreme() -> list[Problem]:
+    """Many inputs, many layers, and interpolation of noise."""
+    tanh = "tanh", rkbs.Gaussian(3.0)
+    spaces = {
+        "20 inputs, (2, 2) relu": rkbs.Space(20, 1, (2, 2)),
+        "50 inputs, (1,) tanh": rkbs.Space(50, 1, (1,), *tanh),
+        "100 inputs, (1,) relu": rkbs.Space(100),
+        "4 layers of 3, relu": rkbs.Space(4, 1, (3,) * 4),
+        "6 layers of 2, tanh": rkbs.Space(4, 1, (2,) * 6, *tanh),
+        "8 layers of 2, relu": rkbs.Space(4, 1, (2,) * 8, "relu", rkbs.Gaussian(2.0)),
+    }
+    noisy = Problem("500 noisy rows, interpolated", rkbs.Space(4), *synthetic(500, 4), None)
+    return [*(regularised(name, space, 150, 0.05, 0) for name, space in spaces.items()), noisy]
 
 
 def larger_search(solution: rkbs.Solution) -> float:
@@ -57,7 +79,7 @@ def larger_search(solution: rkbs.Solution) -> float:
 def audited(problem: Problem) -> Outcome:
     solution = problem.solve(tol=TOL)
     assert solution.status == "converged", problem.name
-    limit = 3 + solution.history[-1].seconds
+    limit = LONGER * solution.history[-1].seconds
     with warnings.catch_warnings(action="ignore", category=rkbs.ConvergenceWarning):
         tight = problem.solve(tol=TOL / 100, seed=1, start=solution.function, time_limit=limit)
     bound, after = solution.dual_objective, larger_search(solution)
@@ -67,15 +89,16 @@ def audited(problem: Problem) -> Outcome:
     return outcome
 
 
-def run(setup: Setup) -> str:
-    problems = [load(setup.data, name) for name in NAMES] + [*map(seeded, range(SEEDED))]
+def run(setup: Setup, names: Sequence[str] = NAMES) -> str:
+    problems = [load(setup.data, name) for name in names]
+    problems += [*extreme(), *map(seeded, range(SEEDED))]
     outcomes = Parallel(-1, batch_size=1)(map(delayed(audited), problems))
     named, many = outcomes[:-SEEDED], np.array([outcome[1:] for outcome in outcomes[-SEEDED:]])
     worst = f"worst of {SEEDED} seeded problems", *many[:, :-1].max(axis=0), many[:, -1].min()
     rows = [(name, *(f"{share:.2%}" for share in shares)) for name, *shares in (*named, worst)]
     header = ["problem", "gap", "lost to the search", "gap after it"]
     kept = sum(each.lost < TOL for each in outcomes)
-    return markdown([*header, "tighter solve above the bound by"], rows) + (
+    return markdown([*header, "longer solve above the bound by"], rows) + (
         f"\nOf {len(outcomes)} results, {kept} lost less than tol, "
         f"and {sum(each.room < 0 for each in outcomes)} were undercut.\n"
     )

@@ -1,4 +1,4 @@
-"""How interpolation grows with the rows of the airfoil table."""
+"""How interpolation grows with the rows, and beside another revision if one is given."""
 
 from pathlib import Path
 
@@ -7,19 +7,29 @@ import rkbs
 from measure import Setup, isolated, markdown, peak_megabytes
 from problems import standardised, table
 
-ROWS = (150, 300, 700, 1500)
+CASES = (("airfoil", 300), ("airfoil", 700), ("airfoil", 1500), ("power", 3000))
+TIME_LIMIT = 600
 
 
-def airfoil(data: Path, rows: int) -> list[object]:
-    X, Y = table(data, "airfoil")
-    chosen = np.random.default_rng(0).permutation(len(X))[:rows]
-    solution = rkbs.interpolate(rkbs.Space(5), standardised(X[chosen]), standardised(Y[chosen]))
-    history = solution.history
-    close = next(entry.seconds for entry in history if entry.objective <= 1.01 * solution.objective)
-    outcome = solution.status, f"{solution.objective:.1f}", f"{solution.gap:.2%}", len(history)
-    return [f"{rows:,}", *outcome, close, history[-1].seconds, peak_megabytes()]
+def interpolated(data: Path, name: str, rows: int) -> list[object]:
+    X, Y = table(data, name)
+    distinct = np.sort(np.unique(X, axis=0, return_index=True)[1])
+    chosen = np.random.default_rng(0).permutation(distinct)[:rows]
+    X, Y = standardised(X[chosen]), standardised(Y[chosen])
+    try:
+        solution = rkbs.interpolate(rkbs.Space(X.shape[1]), X, Y, time_limit=TIME_LIMIT)
+    except rkbs.InterpolationError:
+        return ["no interpolant in time", None, None, TIME_LIMIT, peak_megabytes()]
+    outcome = solution.status, f"{solution.objective:.1f}", f"{solution.gap:.2%}"
+    return [*outcome, solution.history[-1].seconds, peak_megabytes()]
 
 
 def run(setup: Setup) -> str:
-    header = ["rows", "status", "norm", "estimated gap", "rounds", "to within 1%, s", "in all, s"]
-    return markdown([*header, "peak MB"], [isolated(airfoil, setup.data, rows) for rows in ROWS])
+    libraries = {"this": None} | ({"the other": setup.against} if setup.against else {})
+    rows = [
+        [f"{name}, {size:,}", label, *isolated(interpolated, setup.data, name, size, library=path)]
+        for name, size in CASES
+        for label, path in libraries.items()
+    ]
+    header = ["table, rows", "revision", "status", "norm", "estimated gap", "seconds", "peak MB"]
+    return markdown(header, rows)

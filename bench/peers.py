@@ -52,21 +52,24 @@ def model(problem: Problem, size: int) -> tuple[Any, Callable[[Any], tuple[Any, 
     return (*layers[0], *layers[1], v, jnp.full(size, 0.1), jnp.zeros(())), deep
 
 
-def adam(problem: Problem, seconds: float, size: int, rate: float, soap: bool = False) -> Trace:
+def adam(
+    problem: Problem, seconds: float, size: int, rate: float, memory: float, soap: bool = False
+) -> Trace:
     """Full batch, single precision, with a linear schedule that ends when the time does.
 
-    With `soap`, the first layer is updated in the eigenbasis of its gradients' second moments on
-    the input side, which is SOAP for a layer with far more units than inputs.
+    The momentum averages `memory` steps. With `soap`, the first layer is updated in the eigenbasis
+    of its gradients' second moments on the input side, which is SOAP for a layer with far more
+    units than inputs.
     """
     start, objective = model(problem, size)
     x, unravel = ravel_pytree(start)
     steps = _steps(problem, size, soap, objective, unravel)
     inputs = problem.space.inputs + 1
     state = (x, 0 * x, 0 * x, jnp.ones(()), jnp.zeros((inputs, inputs)), jnp.eye(inputs))
-    jax.block_until_ready(steps(state, rate))
+    jax.block_until_ready(steps(state, rate, 1 - 1 / memory))
     trace, began = [], time.monotonic()
     while (elapsed := time.monotonic() - began) < seconds:
-        state, value = steps(state, rate * (1 - elapsed / seconds))
+        state, value = steps(state, rate * (1 - elapsed / seconds), 1 - 1 / memory)
         value = float(value)
         trace.append((time.monotonic() - began, value))
     return trace
@@ -88,15 +91,16 @@ def _steps(problem: Problem, size: int, soap: bool, objective: Any, unravel: Any
         return jnp.concatenate([layer[:, :s].ravel(), layer[:, s], vector[units * (s + 1) :]])
 
     @jax.jit
-    def steps(state: Any, rate: float) -> Any:
+    def steps(state: Any, rate: float, momentum: float) -> Any:
         def step(_: int, state: Any) -> Any:
             x, mean, square, count, moments, basis = state
             g = gradient(x)
-            mean, square = 0.9 * mean + 0.1 * g, 0.99 * square + 0.01 * rotated(g, basis) ** 2
+            mean = momentum * mean + (1 - momentum) * g
+            square = 0.99 * square + 0.01 * rotated(g, basis) ** 2
             move = rotated(mean, basis) / (jnp.sqrt(square / (1 - 0.99**count)) + 1e-8)
             if soap:
                 moments = 0.99 * moments + first_layer(g).T @ first_layer(g)
-            x -= rate / (1 - 0.9**count) * rotated(move, basis.T)
+            x -= rate / (1 - momentum**count) * rotated(move, basis.T)
             return x, mean, square, count + 1, moments, basis
 
         *state, basis = jax.lax.fori_loop(0, 20, step, state)

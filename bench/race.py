@@ -11,6 +11,7 @@ from problems import Problem, load
 
 LEVELS = (0.1, 0.05, 0.02, 0.01, 0.005)  # above the best known objective
 BUDGETS = 0.125 * 2.0 ** np.arange(8)  # seconds
+FEW_TRIALS = 4.0  # seconds: from this budget on, only the size and the rate still change
 PATIENCE = 60.0  # seconds, for column generation
 SEEDS = (0, 1, 2)
 
@@ -25,14 +26,15 @@ def ours(problem: Problem, target: float, seed: int) -> Trace:
     return [(entry.seconds, entry.objective) for entry in solution.history]
 
 
-def tuned(peer: Callable[[float, int, float], Trace]) -> list[Trace]:
-    """At each budget, the best size and rate of the one before, and their likeliest neighbours."""
-    traces, size, rate = [], 128, 0.03
+def tuned(peer: Callable[[float, int, float, float], Trace]) -> list[Trace]:
+    """At each budget, the best settings of the one before, and their likeliest neighbours."""
+    traces, size, rate, memory = [], 128, 0.03, 30.0
     for budget in BUDGETS:
-        trials = [(size, rate), (2 * size, rate), (size, rate / 2)]
-        trials += [(size, 2 * rate), (size // 2, rate)] * bool(budget < 2)
+        trials = [(size, rate, memory), (2 * size, rate, memory), (size, rate / 2, memory)]
+        trials += [(size, rate, 2 * memory), (size, 2 * rate, memory)] * bool(budget < FEW_TRIALS)
         runs = {trial: peer(budget, *trial) for trial in trials}
-        size, rate = min(runs, key=lambda trial: np.nan_to_num(runs[trial][-1][1], nan=np.inf))
+        ends = {trial: np.nan_to_num(trace[-1][1], nan=np.inf) for trial, trace in runs.items()}
+        size, rate, memory = min(ends, key=ends.__getitem__)
         traces += runs.values()
     return traces
 

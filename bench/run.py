@@ -12,6 +12,7 @@ SECTIONS = (
     "contention",
     "kernels",
     "prediction",
+    "calls",
     "race",
     "growth",
     "interpolation",

@@ -42,7 +42,8 @@ class Witness {
   // The share of arrivals at new peaks estimates the chance that the next is at one.
   bool satisfied() const {
     const auto [starts, quiet, arrivals, new_arrivals, sieved] = evidence_;
-    const bool saturated = new_arrivals + 1 <= search::kSaturation * arrivals;
+    const bool barren = new_arrivals == 0 && arrivals >= search::kBarrenArrivals;
+    const bool saturated = barren || new_arrivals + 1 <= search::kSaturation * arrivals;
     const bool settled = quiet >= persistence_.least && 2 * quiet >= starts;
     return generations_.size() > 1 && ((saturated && settled) || quiet >= persistence_.patience);
   }

@@ -45,6 +45,7 @@ inline constexpr double kHighPeak = 0.99;  // of the height: a lower peak could 
 inline constexpr Index kMostArrivals =
     3;  // at one peak in a generation: broad ones would swamp all
 inline constexpr double kSaturation = 0.02;  // duals with more new arrivals still hide higher peaks
+inline constexpr Index kBarrenArrivals = 24;  // or so many with none new: few peaks give few
 
 // With many inputs, a peak that needs several of them together has a basin that hardly any start
 // falls into. But at a point with most of those inputs and few others, g is steep. So a persistent

@@ -22,6 +22,8 @@ _EPSILON = float(np.finfo(float).eps)
 class _Settings:
     # Shares of tol.
     aim: float = 0.83  # the gap at which a check is tried: what it finds has room in the rest
+    retreat: float = 0.08  # of that after each failure, which shows that more room is needed,
+    least_aim: float = 0.6  # as far as the allowance lets the rounds go
     allowance: float = 0.2  # set aside for the peaks that a final search misses,
     kinked_allowance: float = 0.5  # and with two rectifier layers, whose peaks are most numerous
     rise: float = 0.25  # a higher peak by this much makes the final search start over
@@ -58,6 +60,7 @@ class Certificate:
     proof: Proof | None = None  # the best so far
     passed: Dual | None = None  # the last dual to pass
     value: float = 0.0  # the lower bound that it then gave
+    failures: int = 0  # of final searches
 
     @classmethod
     def usual(cls, problem: Problem, tol: float) -> Self:
@@ -74,7 +77,8 @@ class Certificate:
     @property
     def aim(self) -> float:
         """The gap at which to check."""
-        return self.tol * (_SETTINGS.proof_aim if self.insists else _SETTINGS.aim)
+        share = max(_SETTINGS.least_aim, _SETTINGS.aim - _SETTINGS.retreat * self.failures)
+        return self.tol * (_SETTINGS.proof_aim if self.insists else share)
 
     def allowance(self, pool: Pool) -> float:
         share = _SETTINGS.kinked_allowance if pool.kinked_twice else _SETTINGS.allowance
@@ -102,7 +106,7 @@ class Certificate:
         alarm = bound.problem.lam * room / (1 + bound.allowance)
         bound, pool = final_search(bound, pool, iterate, self.tol, alarm, budget)
         if budget.expired or bound.best.height > room * height:
-            return self, bound, pool
+            return replace(self, failures=self.failures + 1), bound, pool
         return replace(self, passed=bound.best, value=bound.value), bound, pool
 
     def prove(

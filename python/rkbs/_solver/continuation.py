@@ -156,7 +156,7 @@ class AugmentedLagrangian(Continuation):
         return self._on_to(iterate.softened(softness, centre), ready)
 
     def finish(self, iterate: Iterate, pool: Pool, budget: Budget) -> Iterate | None:
-        if not finish.is_linear(iterate.problem):
+        if not finish.wants_vertex(iterate):
             return finish.tidied(iterate, self.aim, budget)
         iterate, pool = finish.sharpened(iterate, pool, self.aim, budget)
         return finish.vertex(iterate, pool, finish.first_penalty(iterate), self.aim, budget)

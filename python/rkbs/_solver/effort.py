@@ -12,6 +12,11 @@ class Effort:
     slide: int = 0  # evaluations
     rounding: float = 0.03  # of a rectifier's kink in the slide, which lets atoms cross rows
 
+    @property
+    def shortfall(self) -> float:
+        """The factor by which the highest peak may exceed the highest that its search finds."""
+        return _SETTINGS.rough_shortfall if self.rough else 1.0
+
 
 INTERCEPT_ALONE = Effort(newton_steps=0)
 
@@ -20,6 +25,7 @@ INTERCEPT_ALONE = Effort(newton_steps=0)
 class _Settings:
     accuracy: float = 0.03  # of the gap: finer work would be undone by the next peaks
     coarsest: float = 1e-3  # below which peaks are told apart and ranked reliably
+    rough_shortfall: float = 1.5  # generous, since a rough round's bound need only be safe
     brief_slide: int = 50  # evaluations, while the next problem will move the atoms anyway
     full_slide: int = 100  # about what a search costs
     rounding: float = 0.3  # of the gap: its bias then stays below the gap
@@ -42,7 +48,7 @@ class Pace(NamedTuple):
 
     def effort(self, gap: float, brief: bool) -> Effort:
         if brief:
-            return Effort(accuracy=accuracy_for(gap), slide=_SETTINGS.brief_slide)
+            return Effort(rough=True, accuracy=accuracy_for(gap), slide=_SETTINGS.brief_slide)
         rounding = min(Effort.rounding, _SETTINGS.rounding * gap) / (1 + self.pause)
         slide = 0 if self.wait else _SETTINGS.full_slide
         return Effort(accuracy=accuracy_for(gap), slide=slide, rounding=rounding)

@@ -20,6 +20,8 @@ from .steps import candidates, merged, moved, refit
 
 @dataclass(frozen=True)
 class _Settings:
+    quick_equations: int = 1000  # HiGHS takes a fraction of a second on so many,
+    tall: int = 4  # and with more than this many for each atom, far longer than the rounds
     spare_columns: int = 200  # of the program, besides two for each atom
     penalty: float = 1e3  # on an interpolant's residual, against the largest |C|: never paid
     accuracy: float = 0.01  # of tol: what finishing may cost
@@ -39,6 +41,13 @@ _SETTINGS = _Settings()
 def is_linear(problem: Problem) -> bool:
     """Whether the problem over fixed atoms is a linear program within HiGHS's reach."""
     return problem.loss._slopes is not None and highs.fits(problem.Y.size)
+
+
+def wants_vertex(iterate: Iterate) -> bool:
+    """Whether to end with the program. A function with far fewer atoms than rows needs none."""
+    problem, atoms = iterate.problem, len(iterate.atoms.thetas)
+    tall = problem.Y.size > max(_SETTINGS.quick_equations, _SETTINGS.tall * atoms)
+    return is_linear(problem) and (problem.interpolates or not tall)
 
 
 def solve_program(

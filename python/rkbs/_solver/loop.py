@@ -37,7 +37,7 @@ def rounds(state: State, monitor: Monitor, budget: Budget) -> tuple[State, Statu
     while True:
         probe = bound.probe(iterate, blend=not continuation.far(iterate))
         peaks, highest, pool = pool.search(probe.C, iterate, effort, budget)
-        bound = bound.updated(probe, highest, peaks.thetas, iterate, budget)
+        bound = bound.updated(probe, effort.shortfall * highest, peaks.thetas, iterate, budget)
 
         state = State(iterate, continuation, pool, bound, certificate, best.against(iterate))
         if state.gap <= certificate.aim:

@@ -29,14 +29,14 @@ class _Settings:
     least_finalists: int = 32  # but there are always enough to feed a refit
     refit_cost: int = 3000  # atoms squared, for each parameter, that cost as much as a pair
     atoms_for_each_pair: int = 40  # so the peaks found are about as many as a refit takes
-    round_share: float = 0.02  # of all starts so far: a smaller search would seldom find more
+    round_share: float = 0.02  # of the rounds' starts: a smaller search would seldom find more
     largest_round: float = 0.04  # of a final search: beyond it, more rounds do better
     # The final search. A dual has about as many peaks near the top as the solution has atoms, and
     # more places to hide them with every input and layer. Kinks upon kinks make by far the most.
     starts_for_each_atom: tuple[int, int] = (8, 20)  # and dimension: usually, and with those
     least_starts: tuple[int, int] = (3000, 20_000)
     most_dimensions: int = 8  # with more, plain starts gain little, and the sieve takes over
-    share_of_spent: float = 0.15  # of all starts so far: peaks that took many to find are rare
+    share_of_spent: float = 0.2  # of the rounds' starts: peaks that took many to find are rare
     least_share: float = 0.06  # of that size, if new peaks have stopped appearing by then
     least_generations: int = 4  # in which it does so: one for each rounding of a kink
     final_revisits: int = 256  # of the pool's highest: the top is often close beside one of them,
@@ -55,7 +55,7 @@ class Pool:
     frontier: Sequence[Points] = ()
     searches: int = 0
     starts: int = 0  # of all searches
-    inherited: int = 0  # of those, for other problems
+    spent: int = 0  # of those, in this problem's rounds
     evidence: Evidence | None = None  # of the last final search
 
     @classmethod
@@ -70,7 +70,7 @@ class Pool:
 
     def for_problem(self, problem: Problem) -> Self:
         """The same peaks, for other targets or another lam."""
-        return replace(self, problem=problem, frontier=(), inherited=self.starts, evidence=None)
+        return replace(self, problem=problem, frontier=(), spent=0, evidence=None)
 
     def including(self, *thetas: Array) -> Self:
         return replace(self, thetas=np.concatenate([self.thetas, *thetas]))
@@ -106,7 +106,7 @@ class Pool:
             : _SETTINGS.final_revisits + _SETTINGS.revisits_for_each_atom * len(atoms)
         ]
         usual = self._usual_starts(atoms) * self.finder.jaggedness(C, lam) ** 2
-        rare = _SETTINGS.share_of_spent * self._spent
+        rare = _SETTINGS.share_of_spent * self.spent
         least = math.ceil(max(_SETTINGS.least_share * usual, rare))
         patience = math.ceil(max(usual, rare))
         starts = _PAIR * math.ceil(least / (_SETTINGS.least_generations * _PAIR))
@@ -138,6 +138,8 @@ class Pool:
         pool = replace(self, frontier=found.frontier, searches=searches, starts=starts)
         if persistence:
             pool = replace(pool, evidence=found.evidence)
+        else:
+            pool = replace(pool, spent=self.spent + found.evidence.starts)
         return found.peaks, pool.including(found.peaks.thetas)
 
     def _ranked(self, C: Array, atoms: Array, budget: Budget) -> tuple[Self, float]:
@@ -152,16 +154,12 @@ class Pool:
         ranked = thetas[np.argsort(-values, kind="stable")[:count]]
         return replace(self, thetas=ranked), float(values.max(initial=0.0))
 
-    @property
-    def _spent(self) -> int:
-        return self.starts - self.inherited
-
     def _round_starts(self, atoms: Array) -> int:
         """More as peaks grow rare, and as the refit, which costs the square of the atoms, grows."""
         count, parameters = atoms.shape
         affordable = count**2 // (_SETTINGS.refit_cost * parameters)
         largest = _SETTINGS.largest_round * self._usual_starts(atoms)
-        for_rarity = int(min(_SETTINGS.round_share * self._spent, largest)) // _PAIR
+        for_rarity = int(min(_SETTINGS.round_share * self.spent, largest)) // _PAIR
         return _PAIR * (
             1 + max(for_rarity, min(count // _SETTINGS.atoms_for_each_pair, affordable))
         )
