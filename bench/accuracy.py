@@ -1,125 +1,87 @@
-"""The estimators' defaults against tuned peers, over five random splits of each table.
+"""The default estimators beside the peers at their defaults: errors, times and intervals."""
 
-Every fit runs on one thread, and as many run at once as there are cores.
-"""
-
-import time
-import warnings
+from collections.abc import Sequence
+from pathlib import Path
 from statistics import geometric_mean
 from typing import Any
 
 import numpy as np
-from joblib import Parallel, delayed, parallel_config
-from measure import Setup, markdown
-from problems import Array, table
-from rkbs.estimators import RKBSClassifier, RKBSRegressor
-from sklearn import datasets
-from sklearn.calibration import CalibratedClassifierCV
-from sklearn.compose import TransformedTargetRegressor
-from sklearn.ensemble import (
-    ExtraTreesRegressor,
-    HistGradientBoostingClassifier,
-    HistGradientBoostingRegressor,
-)
-from sklearn.gaussian_process import GaussianProcessRegressor
-from sklearn.gaussian_process.kernels import Matern, WhiteKernel
-from sklearn.kernel_ridge import KernelRidge
-from sklearn.linear_model import LogisticRegression
-from sklearn.metrics import log_loss
-from sklearn.model_selection import GridSearchCV, train_test_split
-from sklearn.multioutput import MultiOutputRegressor
-from sklearn.neural_network import MLPClassifier, MLPRegressor
-from sklearn.pipeline import make_pipeline
-from sklearn.preprocessing import StandardScaler
-from sklearn.svm import SVC
+from joblib import Parallel, delayed
+from measure import Setup, isolated, markdown
+from problems import Array
+from tabular import MESSY, NUMERIC, Split, cached, prepared, timed
 
-TABLES = ("yacht", "energy", "concrete", "airfoil", "wine_red")
-LABELLED = ("breast_cancer", "wine", "digits")
+PEERS = ("CatBoost", "LightGBM", "RealMLP", "xRFM")
+COVERAGE = 0.9
+RATIOS = (0.5, 2.0)  # to which a table's share of a score is clipped
 
 
-def regressors(inputs: int) -> dict[str, Any]:
-    mlp = MLPRegressor(hidden_layer_sizes=(64, 64), solver="lbfgs", max_iter=500, random_state=0)
-    grid = {"alpha": np.logspace(-6, 0, 7), "gamma": np.logspace(-2, 0, 5)}
-    search: dict[str, Any] = {"scoring": "neg_mean_squared_error"}
-    peers = {
-        "MLP, CV": GridSearchCV(mlp, {"alpha": [0.01, 0.1, 1, 10]}, **search),
-        "GP": GaussianProcessRegressor(1.0 * Matern(np.ones(inputs), nu=2.5) + WhiteKernel(0.1)),
-        "kernel ridge, CV": GridSearchCV(KernelRidge(kernel="rbf"), grid, **search),
-        "boosting": MultiOutputRegressor(
-            HistGradientBoostingRegressor(max_iter=300, random_state=0)
-        ),
-        "extra trees": ExtraTreesRegressor(random_state=0),
-    }
-    return {"rkbs": RKBSRegressor()} | {
-        name: TransformedTargetRegressor(
-            make_pipeline(StandardScaler(), peer), transformer=StandardScaler()
-        )
-        for name, peer in peers.items()
-    }
+def winkler(y: Array, low: Array, high: Array) -> float:
+    """The mean width, with the penalty for misses at which true quantiles score best."""
+    return float(np.mean(high - low + 2 / (1 - COVERAGE) * np.abs(y - y.clip(low, high))))
 
 
-def classifiers() -> dict[str, Any]:
-    mlp = MLPClassifier(hidden_layer_sizes=(64, 64), solver="lbfgs", max_iter=500, random_state=0)
-    svc = GridSearchCV(SVC(), {"C": [0.1, 1, 10, 100]})
-    peers = {
-        "MLP, CV": GridSearchCV(mlp, {"alpha": [0.01, 0.1, 1, 10]}, scoring="neg_log_loss"),
-        "SVC, CV": CalibratedClassifierCV(svc, ensemble=False),
-        "logistic": LogisticRegression(max_iter=1000),
-        "boosting": HistGradientBoostingClassifier(random_state=0),
-    }
-    return {"rkbs": RKBSClassifier()} | {
-        name: make_pipeline(StandardScaler(), peer) for name, peer in peers.items()
-    }
+def fitted(name: str, path: Path) -> dict[str, float]:
+    model, split = prepared(name, Split.of(path))
+    result = {"seconds": timed(lambda: model.fit(split.X, split.y)), "error": split.error(model)}
+    if hasattr(model, "predict_interval") and not split.labelled:
+        y, middle = split.y_test.to_numpy(), model.predict(split.X_test)
+        low, high = model.predict_interval(split.X_test, COVERAGE).T
+        half = np.quantile(np.abs(y - middle), COVERAGE)
+        result["covered"] = float(np.mean((low <= y) & (y <= high)))
+        result |= {"score": winkler(y, low, high), "band": winkler(y, middle - half, middle + half)}
+    return result
 
 
-def scored(model: Any, X: Array, Y: Array, seed: int) -> tuple[float, float]:
-    """Test RMSE, or log loss for labels, and the seconds of the fit."""
-    labels = Y.ndim == 1
-    X, X_test, Y, Y_test = train_test_split(
-        X, Y, test_size=0.2, random_state=seed, stratify=Y if labels else None
-    )
-    began = time.monotonic()
-    with warnings.catch_warnings(action="ignore"):
-        model.fit(X, Y)
-    spent = time.monotonic() - began
-    if labels:
-        return log_loss(Y_test, model.predict_proba(X_test)), spent
-    return float(np.sqrt(np.mean((model.predict(X_test) - Y_test) ** 2))), spent
+def conformal(path: Path) -> float:
+    """The score of MAPIE's CV+ around CatBoost."""
+    from mapie.regression import CrossConformalRegressor
+
+    model, split = prepared("CatBoost", Split.of(path))
+    wrapped = CrossConformalRegressor(model, COVERAGE, method="plus", cv=5, random_state=0)
+    ends = wrapped.fit_conformalize(split.X, split.y).predict_interval(split.X_test)[1][:, :, 0]
+    return winkler(split.y_test.to_numpy(), *ends.T)
 
 
-def compare(tables: dict[str, tuple[Array, Array, dict[str, Any]]], splits: int) -> str:
-    with parallel_config(backend="loky", inner_max_num_threads=1):
-        results = Parallel(-1, batch_size=1)(
-            delayed(scored)(model, X, Y, seed)
-            for X, Y, models in tables.values()
-            for model in models.values()
-            for seed in range(splits)
-        )
-    names = list(next(iter(tables.values()))[2])
-    means = np.reshape(results, (len(tables), len(names), splits, 2)).mean(axis=2)
+def measured(setup: Setup, name: str, table: str) -> Any:
+    path, file = setup.data / f"{table}.csv", setup.out / "peers" / f"{name} {table}.json"
+    if name == "rkbs":
+        return fitted(name, path)
+    if name == "the other revision":
+        return isolated(fitted, "rkbs", path, library=setup.against)
+    return cached(file, lambda: conformal(path) if name == "MAPIE" else fitted(name, path))
+
+
+def compared(setup: Setup, tables: Sequence[str], names: Sequence[str]) -> dict[str, list[Any]]:
+    jobs = (delayed(measured)(setup, name, table) for name in names for table in tables)
+    results = iter(Parallel(-1, batch_size=1)(jobs))
+    return {name: [next(results) for _ in tables] for name in names}
+
+
+def errors(tables: Sequence[str], results: dict[str, list[Any]]) -> str:
+    table = np.array([[each["error"] for each in column] for column in results.values()]).T
+    ratios = table / table[:, [name in PEERS for name in results]].min(axis=1, keepdims=True)
+    rows = [[name, *row, ratio[0]] for name, row, ratio in zip(tables, table, ratios, strict=True)]
+    rows.append(["score", *map(geometric_mean, ratios.clip(*RATIOS).T), None])
+    rows.append(["seconds", *(sum(each["seconds"] for each in c) for c in results.values()), None])
+    return markdown(["table", *results, "rkbs over the best peer"], rows)
+
+
+def intervals(setup: Setup, ours: dict[str, Any]) -> str:
+    ours = {table: result for table, result in ours.items() if "covered" in result}
+    peer = compared(setup, list(ours), ["MAPIE"])["MAPIE"]
     rows = [
-        (name, *(f"{error:.3g} ({spent:.1f})" for error, spent in row))
-        for name, row in zip(tables, means, strict=True)
+        [table, f"{each['covered']:.1%}", each["score"] / each["band"], each["score"] / other]
+        for (table, each), other in zip(ours.items(), peer, strict=True)
     ]
-    relative = means[:, :, 0] / means[:, 1:, 0].min(axis=1, keepdims=True)
-    totals = zip(map(geometric_mean, relative.T), means[:, :, 1].sum(axis=0), strict=True)
-    rows.append(("over the best peer", *(f"{ratio:.2f} ({spent:.1f})" for ratio, spent in totals)))
-    return markdown(["table", *names], rows)
+    rows.append(["geometric mean", None, *(geometric_mean(row[k] for row in rows) for k in (2, 3))])
+    return markdown(["table", "covered", "score over a band's", "over MAPIE's"], rows)
 
 
 def run(setup: Setup) -> str:
-    tables = {name: table(setup.data, name) for name in (*TABLES, "kin8nm")}
-    X, Y = tables.pop("kin8nm")
-    quick = {
-        name: model
-        for name, model in regressors(8).items()
-        if name not in ("GP", "kernel ridge, CV")
-    }
-    labelled = {name: getattr(datasets, f"load_{name}")(return_X_y=True) for name in LABELLED}
-    return "\n".join(
-        [
-            compare({name: (X, Y, regressors(X.shape[1])) for name, (X, Y) in tables.items()}, 5),
-            compare({"kin8nm": (X, Y, quick)}, 1),
-            compare({name: (X, y, classifiers()) for name, (X, y) in labelled.items()}, 5),
-        ]
+    messy = compared(setup, MESSY, ["rkbs", *PEERS])
+    numeric = compared(
+        setup, NUMERIC, ["rkbs", *PEERS, *["the other revision"] * bool(setup.against)]
     )
+    ours = dict(zip(MESSY + NUMERIC, messy["rkbs"] + numeric["rkbs"], strict=True))
+    return "\n".join([errors(MESSY, messy), errors(NUMERIC, numeric), intervals(setup, ours)])

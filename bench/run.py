@@ -19,6 +19,8 @@ SECTIONS = (
     "audit",
     "proofs",
     "accuracy",
+    "surrogates",
+    "fitting",
 )
 
 

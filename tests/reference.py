@@ -1,6 +1,7 @@
 """Independent answers in plain NumPy, and the promises that every result must keep."""
 
 import json
+import math
 from pathlib import Path
 
 import numpy as np
@@ -8,6 +9,7 @@ import pytest
 import rkbs
 
 ACTIVATIONS = ["relu", rkbs.LeakyReLU(0.2), "sigmoid", "tanh", "silu", "softplus"]
+ACTIVATIONS += ["gelu", "elu", "sin", "relu2"]
 OPTIMA = json.loads(Path(__file__).with_name("optima.json").read_text())
 
 
@@ -16,7 +18,18 @@ def activate(activation, z):
         return np.where(z > 0, z, activation.slope * z)
     sigmoid = np.exp(-np.logaddexp(0, -z))
     values = {"relu": np.maximum(z, 0), "tanh": np.tanh(z), "softplus": np.logaddexp(0, z)}
+    if activation == "gelu":
+        return z * np.vectorize(math.erfc)(-z / math.sqrt(2)) / 2
+    values |= {"sin": np.sin(z), "relu2": np.maximum(z, 0) ** 2}
+    values |= {"elu": np.maximum(z, 0) + np.expm1(np.minimum(z, 0))}
     return (values | {"sigmoid": sigmoid, "silu": z * sigmoid})[activation]
+
+
+def space(inputs, outputs, widths, activation, weight):
+    """With a polynomial weight that is steep enough for the squared ReLU's growth."""
+    if activation == "relu2" and isinstance(weight, rkbs.Polynomial):
+        weight = rkbs.Polynomial(weight.power + 2 ** len(widths), weight.scale)
+    return rkbs.Space(inputs, outputs, widths, activation, weight)
 
 
 def network(layers, activation, X):
@@ -107,3 +120,30 @@ def assert_theorem_16(solution, X, Y):
     slack = np.sum(np.abs(f.coefficients) - f.coefficients * g)
     assert slack <= (solution.gap + 1e-7) * f.total_variation
     assert_sparse(solution, X)
+
+
+def messy(rows):
+    """A frame with every kind of column, and a target whose noise is 0.2."""
+    import pandas as pd
+
+    rng = np.random.default_rng(0)
+    size, colour, shop = (
+        rng.lognormal(0, 0.7, rows),
+        rng.integers(0, 4, rows),
+        rng.integers(0, 15, rows),
+    )
+    day, member, gap = rng.integers(0, 1000, rows), rng.random(rows) < 0.3, rng.random(rows) < 0.1
+    frame = pd.DataFrame(
+        {
+            "size": np.where(gap, np.nan, size),
+            "colour": np.array(["red", "$green$", "blue", None])[colour],
+            "shop": 100 + shop,
+            "day": pd.Timestamp("2021-01-01") + pd.to_timedelta(day, "D"),
+            "member": member,
+            "useless": rng.integers(0, 9, rows),
+            "note": [f"order {n}" for n in range(rows)],
+            "empty": np.nan,
+        }
+    )
+    y = np.where(gap, 2, 1.5 * np.log(size)) + np.array([0, 1, -1, 2])[colour] + 0.5 * np.sin(shop)
+    return frame, y + np.sin(2 * np.pi * day / 365.25) + member + 0.2 * rng.standard_normal(rows)

@@ -6,17 +6,21 @@ import rkbs
 from reference import ACTIVATIONS, data, differences
 from rkbs._base.budget import control
 from rkbs._base.native import core
-from rkbs._model.losses import Equality, resolve
+from rkbs._model.losses import Equality, Margin, resolve
 
 LOG_COSH = rkbs.SmoothLoss(lambda Z, Y: np.logaddexp(Z - Y, Y - Z), lambda Z, Y: np.tanh(Z - Y))
 NAMED = ["squared", "huber", "absolute", "maximum", "euclidean", "logistic", "softmax"]
-LOSSES = [*map(resolve, NAMED), rkbs.Quantile(0.8), Equality(), LOG_COSH]
+NAMED += ["frobenius", "hinge", "poisson", "gamma"]
+LOSSES = [*map(resolve, NAMED), rkbs.Quantile(0.8), Equality(), Margin(), LOG_COSH]
 
 
 def native(loss, seed=0):
     """The loss on six rows of three outputs, and predictions on both sides of its corners."""
     rng = np.random.default_rng(seed)
     Y = np.eye(3)[rng.integers(0, 3, 6)] if loss.labels else rng.standard_normal((6, 3))
+    Y = loss._targets(
+        np.exp(Y) if loss.logarithmic else (Y > 0) * 1.0 if loss == Margin() else Y, 3
+    )
     weights, centre = np.linspace(0.5, 2, 6), 0.02 * rng.standard_normal((6, 3))
     Z = Y + rng.standard_normal((6, 3)) * np.geomspace(0.1, 2, 6)[:, None]
     return loss._core(Y, weights, False, centre, 0 if loss.smooth else 1.5), Z
@@ -41,7 +45,9 @@ def test_first_and_second_derivatives_of_a_loss(loss, seed):
 
 
 @pytest.mark.parametrize("intercept", [False, True])
-@pytest.mark.parametrize("weight", [rkbs.Gaussian(2), rkbs.Polynomial(3, 2)], ids=str)
+@pytest.mark.parametrize(
+    "weight", [rkbs.Gaussian(2), rkbs.Polynomial(4, 2), rkbs.Gaussian((1, 2, 3), 2)], ids=str
+)
 @pytest.mark.parametrize("activation", ACTIVATIONS, ids=str)
 def test_the_gradient_of_the_slide(activation, weight, intercept):
     space, X = rkbs.Space(2, 3, (2, 2), activation, weight), data(6, 2)[0]

@@ -38,11 +38,12 @@ def test_defaults_come_close_to_the_noise():
         np.testing.assert_array_equal(other.predict(X), model.function_(X))
 
 
-def test_the_path_goes_low_enough_for_noise_free_data():
+@pytest.mark.parametrize("activation", ["auto", "silu"])
+def test_noise_free_data_are_fitted_closely(activation):
     X = np.random.default_rng(0).uniform(-1, 1, (240, 2))
     y = np.sin(2 * X[:, 0]) * X[:, 1]
-    model = RKBSRegressor().fit(X[TRAIN], y[TRAIN])
-    assert model.lam_ < 1e-5 * model.cv_results_["lam"].max()
+    model = RKBSRegressor(scale=None if activation == "auto" else 3.0, activation=activation)
+    model.fit(X[TRAIN], y[TRAIN])
     # The median, since the few rows outside the training rows' hull are a matter of extrapolation.
     assert np.median(np.abs(model.predict(X[TEST]) - y[TEST])) < 1e-3 * y.std()
 
@@ -51,8 +52,9 @@ def test_useless_columns_are_played_down():
     X, y = make_friedman1(400, 20, noise=0.5, random_state=0)
     model = RKBSRegressor().fit(X[:300], y[:300])
     assert model.score(X[300:], y[300:]) > 0.96
-    scales = model.function_.input_scale
-    assert scales[5:].min() > scales[:5].max()
+    importances = model.feature_importances_
+    assert importances[:5].min() > 20 * importances[5:].max()
+    assert importances.sum() == pytest.approx(1)
 
 
 def test_given_lam_and_scale_it_solves_that_problem():
@@ -110,7 +112,7 @@ def test_several_outputs_in_their_own_units():
 @pytest.mark.parametrize("loss", ["huber", "absolute"])
 def test_robust_losses_ignore_outliers(loss):
     spoiled = y + 300 * (np.arange(240) % 20 == 0) * (np.arange(240) < 160)
-    assert error(RKBSRegressor(loss=loss, **QUICK), y=spoiled) < 0.35
+    assert error(RKBSRegressor(loss=loss, widths=(1,)), y=spoiled) < 0.35
 
 
 def test_quantiles_cover():

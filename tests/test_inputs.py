@@ -96,7 +96,7 @@ def test_bad_data_is_refused_by_name(x, y, message):
 @pytest.mark.parametrize(
     "options",
     [
-        {"lam": 0}, {"lam": -1}, {"lam": np.nan}, {"lam": "1"}, {"tol": 0}, {"time_limit": -1},
+        {"lam": -1}, {"lam": np.nan}, {"lam": "1"}, {"tol": 0}, {"time_limit": -1},
         {"threads": 0}, {"threads": 10**6}, {"seed": -1}, {"max_rounds": 0.5}, {"callback": 3},
         {"sample_weight": -np.ones(9)}, {"sample_weight": np.zeros(9)}, {"sample_weight": [1]},
         {"start": "f"}, {"executor": 2}, {"intercept": "linear"}, {"intercept": None},
@@ -116,7 +116,7 @@ def test_bad_options_are_refused_by_name(options):
         {"outputs": 1.5},
         {"widths": 4},
         {"widths": (0,)},
-        {"activation": "gelu"},
+        {"activation": "swish"},
         {"weight": 1},
         {"weight": type("Mine", (rkbs.Gaussian,), {})()},
         {"activation": type("Mine", (rkbs.LeakyReLU,), {})()},

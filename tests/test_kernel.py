@@ -17,7 +17,7 @@ WEIGHTS = [rkbs.Gaussian(1.7), rkbs.Polynomial(2.5, 0.8)]
 @pytest.mark.parametrize("widths", WIDTHS, ids=str)
 @pytest.mark.parametrize(("weight", "outputs", "rows"), [(WEIGHTS[0], 1, 301), (WEIGHTS[1], 3, 37)])
 def test_kernel_and_dual_function_agree_with_numpy(activation, widths, weight, outputs, rows):
-    space = rkbs.Space(5, outputs, widths, activation, weight)
+    space = reference.space(5, outputs, widths, activation, weight)
     X, C = reference.data(rows, 5, outputs)
     thetas = space.sample(19, X)
     expected = reference.kernel(space, X, thetas)
@@ -37,7 +37,10 @@ def test_activations_are_accurate_over_their_whole_range(activation):
     z = np.concatenate([-z, [0], z, np.linspace(-40, 40, 4001)])
     space = rkbs.Space(1, 1, (1,), activation)
     values = space.kernel(z, [1.0, 0, 1, 0])[0, :, 0] * np.exp(2)
-    np.testing.assert_allclose(values, reference.activate(activation, z), rtol=2e-13, atol=1e-250)
+    # GELU's left tail is accurate beside 1, and a sine beside its argument.
+    floor = {"gelu": 2e-15, "sin": 4e-16 * np.abs(z)}.get(activation, 1e-250)
+    expected = reference.activate(activation, z)
+    assert (np.abs(values - expected) <= 2e-13 * np.abs(expected) + floor).all()
 
 
 def test_a_huge_theta_gives_zero():

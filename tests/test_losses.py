@@ -7,6 +7,7 @@ import reference
 import rkbs
 from reference import data
 from rkbs._model.losses import resolve
+from scipy.special import xlogy
 
 
 def log_cosh_value(Z, Y):
@@ -25,6 +26,10 @@ ROWS = {
     "euclidean": lambda Z, Y: cp.norm(Y - Z, axis=1),
     "logistic": lambda Z, Y: cp.sum(cp.logistic(Z) - cp.multiply(Y, Z), axis=1),
     "softmax": lambda Z, Y: cp.log_sum_exp(Z, axis=1) - cp.sum(cp.multiply(Y, Z), axis=1),
+    "frobenius": lambda Z, Y: cp.norm(Y - Z, axis=1),
+    "hinge": lambda Z, Y: cp.sum(cp.pos(1 - cp.multiply(Y, Z)), axis=1),
+    "poisson": lambda Z, Y: cp.sum(cp.exp(Z) - Y - cp.multiply(Y, Z) + xlogy(Y, Y), axis=1),
+    "gamma": lambda Z, Y: cp.sum(cp.multiply(Y, cp.exp(-Z)) - 1 + Z - np.log(Y), axis=1),
     LOG_COSH: lambda Z, Y: cp.sum(cp.logistic(2 * (Z - Y)) - (Z - Y) - np.log(2), axis=1),
 }
 
@@ -34,13 +39,17 @@ def name(loss):
 
 
 def total(loss, Z, Y, weights):
+    if loss == "frobenius":
+        return cp.norm(cp.multiply(np.sqrt(weights)[:, None], Y - Z), "fro")
     return cp.max(ROWS[loss](Z, Y)) if loss == "maximum" else weights @ ROWS[loss](Z, Y)
 
 
 def targets(loss, Y):
     if loss == "softmax":
         return np.eye(Y.shape[1])[np.argsort(np.argsort(Y[:, 0])) * Y.shape[1] // len(Y)]
-    return (np.median(Y, axis=0) < Y).astype(float) if loss == "logistic" else Y
+    high = (np.median(Y, axis=0) < Y).astype(float)
+    special = {"logistic": high, "hinge": 2 * high - 1, "gamma": np.exp(Y)}
+    return (special | {"poisson": np.floor(2 * np.exp(Y))}).get(loss, Y)
 
 
 def two_input_optimum(loss, X, Y, weights, lam):
@@ -127,6 +136,10 @@ def test_labels_in_either_form():
         ("softmax", 3, [0, 1, 1], "no row with the label 2"),
         ("softmax", 2, [[0.5, 0.6]] * 3, "sum to 1"),
         ("softmax", 1, [0, 0, 0], "one output for each class"),
+        ("hinge", 1, [0, 1, 2], "labels 0 and 1"),
+        ("poisson", 1, [0, -1, 2], "negative in row 1"),
+        ("poisson", 1, [0, 0, 0], "0 in every row"),
+        ("gamma", 1, [0, 1, 2], "not positive in row 0"),
         ("cubic", 1, [0, 1, 2], "loss must be one of"),
         (rkbs.SmoothLoss(lambda z, y: np.nan, np.subtract), 1, [0, 1, 2], "loss has NaN"),
         (rkbs.SmoothLoss(lambda z, y: -1, np.subtract), 1, [0, 1, 2], "negative"),

@@ -26,7 +26,10 @@ def profile(space, X, C, hidden):
 @pytest.mark.parametrize(("inputs", "widths"), [(3, (1,)), (1, (1, 1)), (1, (2, 1))])
 @pytest.mark.parametrize(("outputs", "weight"), [(1, rkbs.Gaussian(1.5)), (2, rkbs.Polynomial(2))])
 def test_no_point_of_a_cell_exceeds_its_enclosure(activation, inputs, widths, outputs, weight):
-    space, rng = rkbs.Space(inputs, outputs, widths, activation, weight), np.random.default_rng(0)
+    space, rng = (
+        reference.space(inputs, outputs, widths, activation, weight),
+        np.random.default_rng(0),
+    )
     X, C = data(12, inputs, outputs, noise=2)
     C -= C.mean(axis=0)
     size = space.n_parameters - 2 * outputs
@@ -50,7 +53,7 @@ def test_no_point_of_a_cell_exceeds_its_enclosure(activation, inputs, widths, ou
 @pytest.mark.parametrize(("inputs", "widths"), [(2, (1,)), (1, (1, 1))])
 @pytest.mark.parametrize("weight", [rkbs.Gaussian(1.5), rkbs.Polynomial(2.5)], ids=str)
 def test_a_level_is_proved_only_above_the_peak(activation, inputs, widths, weight):
-    space = rkbs.Space(inputs, 2, widths, activation, weight)
+    space = reference.space(inputs, 2, widths, activation, weight)
     X, C = data(8, inputs, 2, noise=2)
     C -= 0.9 * C.mean(axis=0)
     peak = space.dual_function(X, C).peaks(512).values[0]

@@ -99,7 +99,7 @@ def test_files_that_are_refused(tmp_path):
         with pytest.raises(ValueError, match="not a function saved by rkbs"):
             rkbs.load(rewritten(path, **changes))
     with pytest.raises(ValueError, match="Upgrade"):
-        rkbs.load(rewritten(path, {"version": 2}))
+        rkbs.load(rewritten(path, {"version": 3}))
 
 
 def test_absurd_sizes_are_refused_before_allocation(tmp_path):

@@ -10,8 +10,9 @@
 #include "rkbs/fit/refit.hpp"
 #include "rkbs/fit/slide.hpp"
 #include "rkbs/fit/thin.hpp"
-#include "rkbs/network/expansion.hpp"
+#include "rkbs/network/blend.hpp"
 #include "rkbs/network/kernel.hpp"
+#include "rkbs/network/radial.hpp"
 #include "rkbs/proof/proof.hpp"
 #include "rkbs/search/distinct.hpp"
 #include "rkbs/search/finder.hpp"
@@ -25,6 +26,11 @@ namespace {
 
 const py::call_guard<WithoutGil> kNoGil;
 const py::module_local kLocal;  // so that builds for several levels can be loaded together
+
+// pybind11 would take a bare variant apart.
+struct Sigma {
+  Activation activation;
+};
 
 // Records cross the border as tuples, which pickle.
 using PointArrays = std::tuple<Matrix, Vector, Indices>;
@@ -76,10 +82,23 @@ void bind_network(py::module_& module) {
   py::class_<Polynomial, Weight, std::shared_ptr<Polynomial>>(module, "Polynomial", kLocal)
       .def(py::init<double, double>());
 
+  module.attr("NORMAL_TAIL") = kNormalTail;
+  module.attr("KNEE") = Spline::kKnee;
+  module.attr("SPLINE_TERMS") = Spline::kTerms;
+  py::class_<Spline>(module, "Spline", kLocal).def(py::init<const Matrix&, int>());
+  py::class_<Radial, Weight, std::shared_ptr<Radial>>(module, "Radial", kLocal)
+      .def(py::init<Spline, double, double>());
+  py::class_<Sigma>(module, "Activation", kLocal)
+      .def(py::init(
+          [](const std::string& name, double leak) { return Sigma{activation_named(name, leak)}; }))
+      .def(py::init([](const Spline& spline, double growth) {
+        return Sigma{Tabulated{std::make_shared<Spline>(spline), growth}};
+      }));
+
   py::class_<Space>(module, "Space", kLocal)
-      .def(py::init([](int inputs, const std::vector<int>& widths, int outputs,
-                       const std::string& activation, double leak, std::shared_ptr<Weight> weight) {
-        return Space(inputs, widths, outputs, activation_named(activation, leak), weight);
+      .def(py::init([](int inputs, const std::vector<int>& widths, int outputs, const Sigma& sigma,
+                       std::shared_ptr<Weight> weight, const std::vector<double>& scales) {
+        return Space(inputs, widths, outputs, sigma.activation, weight, scales);
       }))
       .def_property_readonly("layer_norm", &Space::layer_norm)
       .def_property_readonly("rectified", &Space::rectified)
@@ -87,9 +106,21 @@ void bind_network(py::module_& module) {
       .def_property_readonly("provable", &provable);
 
   py::class_<Expansion>(module, "Expansion", kLocal)
-      .def(py::init<Space, const MatrixView&, const Vector&, RowVector>())
+      .def(py::init<Space, const MatrixView&, const Vector&, RowVector, const RowVector&>())
       .def("values", &Expansion::operator(), kNoGil)
       .def("jacobian", &Expansion::jacobian, kNoGil);
+
+  py::class_<Ramps>(module, "Ramps", kLocal)
+      .def(py::init<Indices, Vector, Vector, const Matrix&, const Matrix&, const Matrix&, double>())
+      .def("values", &Ramps::values, kNoGil);
+  py::class_<Blend>(module, "Blend", kLocal)
+      .def(py::init([](const std::vector<std::tuple<Ramps, Expansion, bool>>& tuples) {
+        std::vector<Blend::Part> parts;
+        for (const auto& tuple : tuples) parts.push_back(as<Blend::Part>(tuple));
+        return Blend(std::move(parts));
+      }))
+      .def("values", &Blend::operator(), kNoGil)
+      .def("jacobian", &Blend::jacobian, kNoGil);
 
   module.def("kernel", &kernel, kNoGil);
   module.def(
@@ -162,8 +193,8 @@ void bind_search(py::module_& module) {
 void bind_losses(py::module_& module) {
   py::class_<Loss>(module, "Loss", kLocal)
       .def(py::init([](const std::string& name, Matrix Y, Vector weights, double parameter,
-                       Matrix centre, double softness) {
-        return loss_named(name, Y, weights, parameter, {centre, softness});
+                       const Matrix& sides, Matrix centre, double softness) {
+        return loss_named(name, Y, weights, parameter, sides, {centre, softness});
       }))
       .def(py::init([](py::function function) {
         return loss_from([function](const Matrix& Z, Matrix& C) {

@@ -4,12 +4,15 @@ import contextlib
 import math
 from dataclasses import dataclass, replace
 
+from ._model.activations import Activation
+from ._model.weights import Radial
 from ._solver import loop
 from ._solver.certificate import Certificate
 from ._solver.history import Status, relative_gap
 from ._solver.monitor import Monitor
 from ._solver.outcome import outcome
 from ._solver.pool import Pool
+from ._solver.problem import Problem
 from ._solver.settings import Settings
 from ._solver.state import State
 from .solution import Solution, announced, solution_of
@@ -54,19 +57,32 @@ def prove(
         }
     )
     problem = solution._problem
-    space = problem.narrow
-    if not space._core.provable:
-        raise ValueError(
-            f"A proof for {problem.space} would have to cover {space._core.proof_dimension} "
-            "dimensions, which is out of reach. It needs at most 8 hidden parameters, such as one "
-            "hidden layer of rectifiers with up to 7 inputs. Rely on the estimated gap instead."
-        )
+    _check_reach(problem)
     if solution.proved and solution.gap <= tol:
         return solution
     pool = Pool.of(problem, settings.seed, thetas=problem.space._unpadded(solution.pool))
     with contextlib.closing(Monitor(pool, problem.atoms(solution.function), settings)) as monitor:
         state, status = _proved(_tightened(solution, pool, settings.tol, monitor), monitor)
     return announced(solution_of(outcome(state, status, monitor)))
+
+
+def _check_reach(problem: Problem) -> None:
+    space = problem.narrow
+    if not problem.loss._convex:
+        raise ValueError("A SmoothLoss with convex=False has no lower bound to prove.")
+    if space._core.provable:
+        return
+    for piece in (space.weight, space.activation):
+        if isinstance(piece, Radial | Activation):
+            raise ValueError(
+                f"A proof needs bounds on the derivatives of each piece, and a user's "
+                f"{type(piece).__name__} has none. Use a built-in one, or the estimated gap."
+            )
+    raise ValueError(
+        f"A proof for {problem.space} would have to cover {space._core.proof_dimension} "
+        "dimensions, which is out of reach. It needs at most 8 hidden parameters, such as one "
+        "hidden layer of rectifiers with up to 7 inputs. Rely on the estimated gap instead."
+    )
 
 
 def _tightened(solution: Solution, pool: Pool, tol: float, monitor: Monitor) -> State:

@@ -1,7 +1,8 @@
 """What a solve returns, and what it says when it falls short."""
 
+import functools
 import warnings
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 import numpy as np
@@ -10,11 +11,14 @@ from ._base import checks
 from ._base.checks import Array
 from ._model.dual import DualFunction
 from ._model.expansion import Expansion
-from ._model.search import Evidence
+from ._model.losses import Margin
+from ._model.search import Evidence, Peaks
 from ._solver.certificate import Proof
 from ._solver.history import Round, Status, relative_gap
 from ._solver.outcome import Outcome
+from ._solver.pool import Pool
 from ._solver.problem import Problem
+from ._solver.summit import summit
 
 _ADVICE = {
     "time_limit": "Raise time_limit or tol, or go on with start=solution.function.",
@@ -81,7 +85,24 @@ class Solution:
         return DualFunction(self._problem.space, self._problem.given_X, self.dual)
 
     @property
+    def g_hat(self) -> DualFunction:
+        """The paper's (47): the dual function, scaled so that its highest peak is the norm."""
+        problem = self._problem
+        C = self.dual * (self.function.total_variation / problem.lam)
+        return DualFunction(problem.space, problem.given_X, C)
+
+    @functools.cached_property
+    def peaks(self) -> Peaks:
+        """The known part of the paper's (56), for `dual_function`, with the peak of every atom."""
+        problem = self._problem
+        atoms, known = problem.atoms(self.function).thetas, problem.space._unpadded(self.pool)
+        pool = Pool.of(replace(problem, X=problem.given_X), 0, thetas=known)
+        return summit(pool, self.dual.reshape(len(problem.given_X), -1), atoms, self.gap)
+
+    @property
     def _certainty(self) -> str:
+        if not self._problem.loss._convex:
+            return "trivial"
         if not self.proved:
             return "estimated"
         return "proved" if self._problem.loss.conjugate else "proved (if the loss is convex)"
@@ -95,7 +116,8 @@ class Solution:
     def __str__(self) -> str:
         problem, f, last = self._problem, self.function, self.history[-1]
         regularised = f"Regularised fit, {problem.loss.name} loss, lam {problem.lam:.4g}"
-        title = "Minimum-norm interpolation" if problem.interpolates else regularised
+        task = "separation" if isinstance(problem.loss, Margin) else "interpolation"
+        title = f"Minimum-norm {task}" if problem.interpolates else regularised
         lines = {
             "status": f"{self.status} after {len(self.history)} rounds, {last.seconds:.2f} s",
             "space": f.space,
@@ -144,7 +166,7 @@ def announced(solution: Solution) -> Solution:
 
 def _no_interpolant(outcome: Outcome) -> str:
     Y = outcome.problem.Y
-    miss = np.abs(outcome.best.Z - Y).max() / np.abs(Y).max()
+    miss = np.abs(outcome.problem.residual(outcome.best.Z)).max() / np.abs(Y).max()
     closest = f"The closest function, this error's `function`, misses by {miss:.1g} of max|Y|."
     if outcome.status == "stalled":
         return (

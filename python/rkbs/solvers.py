@@ -1,4 +1,4 @@
-"""The paper's convex problems: interpolation (43), regularisation (42), and its path."""
+"""The paper's convex problems: interpolation (43), regularisation (42), and their relatives."""
 
 from dataclasses import replace
 from typing import Unpack
@@ -9,7 +9,7 @@ from numpy.typing import ArrayLike
 from ._base import checks
 from ._lp import highs
 from ._model.expansion import Expansion
-from ._model.losses import Equality, Loss, resolve
+from ._model.losses import Equality, Loss, Margin, resolve
 from ._model.space import Space
 from ._solver.effort import Effort
 from ._solver.loop import solve
@@ -18,6 +18,7 @@ from ._solver.pool import Pool
 from ._solver.problem import Problem
 from ._solver.rough import largest_lam
 from ._solver.settings import Keywords, Settings
+from ._solver.unpenalised import as_constraints
 from .solution import Solution, announced, solution_of
 
 _LAMS, _MIN_RATIO = 20, 1e-3  # a default path: from a constant to a close fit, in gentle steps
@@ -55,9 +56,25 @@ def interpolate(
     """
     settings = Settings(keywords)
     problem = Problem.checked(space, X, Y, Equality(), 1.0, intercept)
-    highs.check_size(problem.Y.size)
-    outcome = solve(Pool.of(problem, settings.seed), problem.atoms(start), settings)
-    return announced(solution_of(outcome))
+    return announced(_solved(problem, start, settings))
+
+
+def separate(
+    space: Space,
+    X: ArrayLike,
+    labels: ArrayLike,
+    *,
+    intercept: bool = False,
+    start: Expansion | None = None,
+    **keywords: Unpack[Keywords],
+) -> Solution:
+    """The function of least norm with label * f(x) >= 1 in every row and output, to 1e-8.
+
+    `labels` are -1 and 1, or 0 and 1 with the same meaning. The rest is as for `interpolate`.
+    """
+    settings = Settings(keywords)
+    problem = Problem.checked(space, X, labels, Margin(), 1.0, intercept)
+    return announced(_solved(problem, start, settings))
 
 
 def regularize(
@@ -74,13 +91,14 @@ def regularize(
 ) -> Solution:
     """Minimises the sum over rows of sample_weight * loss(f(x), y), plus lam times the norm of f.
 
-    `loss` is "squared", "huber", "absolute", "quantile", "maximum", "euclidean", "logistic" or
-    "softmax", or a `Huber`, `Quantile` or `SmoothLoss`. The rest is as for `interpolate`.
+    `loss` is "squared", "huber", "absolute", "quantile", "maximum", "euclidean", "frobenius",
+    "hinge", "logistic", "softmax", "poisson" or "gamma", or a `Huber`, `Quantile` or `SmoothLoss`.
+    With lam = 0 the result is the function of least norm among those of least loss, and its
+    objective and gap are those of that norm. The rest is as for `interpolate`.
     """
-    settings = Settings(keywords)
-    problem = Problem.checked(space, X, Y, resolve(loss), _lam(lam), intercept, sample_weight)
-    outcome = solve(Pool.of(problem, settings.seed), problem.atoms(start), settings)
-    return announced(solution_of(outcome))
+    settings, lam = Settings(keywords), 0.0 if lam == 0 else checks.number("lam", lam)
+    problem = Problem.checked(space, X, Y, resolve(loss), lam, intercept, sample_weight)
+    return announced(_solved(problem if lam else as_constraints(problem), start, settings))
 
 
 def path(
@@ -115,7 +133,7 @@ def path(
     else:
         grid = np.sort(checks.table("lams", np.atleast_1d(lams), 1)[:, 0])[::-1]
     solutions = []
-    for lam in [_lam(float(lam)) for lam in grid]:
+    for lam in [checks.number("lam", float(lam)) for lam in grid]:
         outcome = solve(pool.for_problem(replace(problem, lam=lam)), atoms, settings)
         solutions.append(announced(solution_of(outcome)))
         if outcome.status in ("time_limit", "stopped"):
@@ -124,7 +142,7 @@ def path(
     return solutions
 
 
-def _lam(lam: float) -> float:
-    if lam == 0:
-        raise ValueError("lam must be greater than 0. The limit lam = 0 is rkbs.interpolate.")
-    return checks.number("lam", lam)
+def _solved(problem: Problem, start: Expansion | None, settings: Settings) -> Solution:
+    if problem.interpolates:
+        highs.check_size(problem.Y.size)
+    return solution_of(solve(Pool.of(problem, settings.seed), problem.atoms(start), settings))

@@ -12,6 +12,7 @@ namespace {
 
 constexpr double kOvershoot = 0.2;    // a full step stands unless its end rises by this share more
 constexpr double kBracket = 0.01;     // of a shortened step: Newton's next step mends the rest
+constexpr double kClearRise = 1e-5;   // of a loss: more than one in single precision errs by
 constexpr int kBisections = 60;       // bring a step down to rounding
 constexpr int kInterceptSteps = 100;  // far more than Newton's method needs
 constexpr double kRounding = 1e-14;   // of a sum, against the sizes of its terms
@@ -33,14 +34,17 @@ class Damping {
 
 // How far to go from Z along `change`, at most 1, when the penalty changes by `penalty` over the
 // whole step. It bisects on slopes, which stay meaningful after values have stopped differing.
+// Unless the loss is known to be convex, a value above the first counts as a rise, whatever the
+// slope.
 double line_search(const Loss& loss, const Matrix& Z, const Matrix& change, double penalty,
                    Control& control) {
   Matrix C;
+  const double first = loss.surrogate(Z, C), initial = penalty - C.cwiseProduct(change).sum();
   const auto slope = [&](double share) {
-    loss.surrogate(Z + share * change, C);
+    const double rise = loss.surrogate(Z + share * change, C) + share * penalty - first;
+    if (!loss.convex() && !(rise <= kClearRise * std::abs(first))) return HUGE_VAL;
     return penalty - C.cwiseProduct(change).sum();
   };
-  const double initial = slope(0);
   if (!(initial < 0)) return 0;
   if (slope(1) <= -kOvershoot * initial) return 1;
   double low = 0, high = 1;

@@ -53,7 +53,9 @@ class Landscape {
       point[pack * (size_ + 1) + size_][lane] = Real(r);
       stride_[pack][lane] = Real(theta_step() / std::max(r, kLeastRoot / std::sqrt(packs_)));
     }
-    origin_ = thetas_;
+    origin_ = radial_ = thetas_;
+    for (std::size_t at = 0; at < origin_.size(); ++at)
+      origin_[at] /= Real(space_.stretch[at % size_]);
   }
 
   double operator()(const V* point, V* gradient) {
@@ -108,8 +110,12 @@ class Landscape {
   double place(Index pack, const V* variables) {
     const V *u = variables + pack * (size_ + 1), r = u[size_];
     V *theta = &thetas_[pack * size_], *folded = &folded_[pack * size_];
-    for (int p = 0; p < size_; ++p) theta[p] = origin_[pack * size_ + p] + stride_[pack] * u[p];
-    const V square = dot(theta, theta, size_);
+    V* radial = &radial_[pack * size_];
+    for (int p = 0; p < size_; ++p) {
+      radial[p] = origin_[pack * size_ + p] + stride_[pack] * u[p];
+      theta[p] = radial[p] * Real(space_.stretch[p]);
+    }
+    const V square = dot(radial, radial, size_);
     double squares = 0;
     for (int lane = 0; lane < kLanes<Real>; ++lane) {
       rho_[pack][lane] = Real(space_.weight->value(square[lane]));
@@ -140,7 +146,10 @@ class Landscape {
     }
     const V paired = paired_value(space_, theta, sum);
     const V factor = r * r * rho_[pack] * stride_[pack];
-    for (int p = 0; p < size_; ++p) slope[p] = factor * (sum[p] + paired * pull_[pack] * theta[p]);
+    const V *radial = &radial_[pack * size_], pull = paired * pull_[pack];
+    for (int p = 0; p < size_; ++p) {
+      slope[p] = factor * (sum[p] * Real(space_.stretch[p]) + pull * radial[p]);
+    }
     slope[size_] = 2 * r * (rho_[pack] * paired - Real(problem_.lam * mass_ / unit_));
     if (!problem_.intercept) return;
     const Layer& last = space_.layers.back();  // the intercept does a bias's work for nothing
@@ -157,7 +166,8 @@ class Landscape {
   Matrix Z_, C_;
   AtomTiles<Real> x_, c_;
   Index chunk_, chunks_;  // few packs share out their rows too, in fixed chunks of tiles
-  std::vector<V> thetas_, origin_, folded_, sums_, stride_, rho_, pull_;
+  std::vector<V> thetas_, folded_, sums_, stride_, rho_, pull_;
+  std::vector<V> radial_, origin_;  // thetas over their stretch: now, and at the start
 };
 
 template <class Real>

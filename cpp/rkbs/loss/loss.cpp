@@ -5,7 +5,9 @@
 #include <stdexcept>
 
 #include "rkbs/base/random.hpp"
+#include "rkbs/base/require.hpp"
 #include "rkbs/loss/label_losses.hpp"
+#include "rkbs/loss/positive_losses.hpp"
 #include "rkbs/loss/residual_losses.hpp"
 
 namespace rkbs {
@@ -17,6 +19,8 @@ class FunctionLoss final : public Loss {
       : function_(std::move(function)) {}
 
   double surrogate(const Matrix& Z, Matrix& C) const override { return function_(Z, C); }
+
+  bool convex() const override { return false; }
 
   // The diagonal, from differences along random signs: exact for a sum over entries.
   Hessian hessian(const Matrix& Z, double damping) const override {
@@ -60,18 +64,28 @@ Matrix Loss::balanced(const Matrix& C) const {
 }
 
 std::unique_ptr<Loss> loss_named(const std::string& name, Matrix Y, Vector weights,
-                                 double parameter, const Softening& softening) {
+                                 double parameter, const Matrix& sides,
+                                 const Softening& softening) {
+  for (const Matrix* each : {&sides, &softening.centre}) {
+    require(each->rows() == Y.rows() && each->cols() == Y.cols(),
+            "sides and centre need Y's shape");
+  }
+  require(weights.size() == Y.rows(), "weights needs an entry for each row of Y");
   constexpr double kAny = std::numeric_limits<double>::infinity();
   const auto box = [&](double stiffness, double low, double high) {
-    return std::make_unique<BoxLoss>(Y, weights, stiffness, low, high, softening);
+    return std::make_unique<BoxLoss>(Y, weights, stiffness, low, high, sides, softening);
   };
   const std::map<std::string, std::function<std::unique_ptr<Loss>()>> table = {
       {"equality", [&] { return box(0, -kAny, kAny); }},
       {"squared", [&] { return box(1, -kAny, kAny); }},
       {"huber", [&] { return box(1, -parameter, parameter); }},
       {"absolute", [&] { return box(0, -1, 1); }},
+      {"hinge", [&] { return box(0, -1, 1); }},
       {"quantile", [&] { return box(0, parameter - 1, parameter); }},
       {"euclidean", [&] { return std::make_unique<EuclideanLoss>(Y, weights, softening); }},
+      {"frobenius", [&] { return std::make_unique<FrobeniusLoss>(Y, weights, softening); }},
+      {"poisson", [&] { return std::make_unique<DevianceLoss<Poisson>>(Y, weights); }},
+      {"gamma", [&] { return std::make_unique<DevianceLoss<Gamma>>(Y, weights); }},
       {"maximum", [&] { return std::make_unique<MaximumLoss>(Y, softening); }},
       {"logistic", [&] { return std::make_unique<LogisticLoss>(Y, weights); }},
       {"softmax", [&] { return std::make_unique<SoftmaxLoss>(Y, weights); }},

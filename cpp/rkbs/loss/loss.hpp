@@ -1,4 +1,4 @@
-// Convex losses L(Z) of the whole prediction matrix.
+// Losses L(Z) of the whole prediction matrix.
 #pragma once
 
 #include <functional>
@@ -28,6 +28,8 @@ class Loss {
   // Of the surrogate. Where that is flat, `damping` times a safe curvature stands in.
   virtual Hessian hessian(const Matrix& Z, double damping) const = 0;
 
+  virtual bool convex() const { return true; }  // for sure
+
   virtual double value(const Matrix& Z) const {
     Matrix C;
     return surrogate(Z, C);
@@ -53,9 +55,10 @@ struct Softening {
 };
 
 // A built-in loss, with positive row weights. `parameter` is Huber's threshold or the quantile.
-// "equality" is the constraint Z = Y, whose value counts as 0.
+// "equality" is the constraint Z = Y, whose value counts as 0. For a sum over the entries of the
+// residual, `sides` is 1 where only Z < Y counts, -1 where only Z > Y does, and otherwise 0.
 std::unique_ptr<Loss> loss_named(const std::string& name, Matrix Y, Vector weights,
-                                 double parameter, const Softening& softening);
+                                 double parameter, const Matrix& sides, const Softening& softening);
 
 // A smooth loss with no dual_value, known by a function with the meaning of Loss::surrogate.
 std::unique_ptr<Loss> loss_from(std::function<double(const Matrix&, Matrix&)> function);

@@ -52,34 +52,65 @@ class ResidualLoss : public Loss {
   double stiffness_, softness_;
 };
 
-// Each entry of C lies in [low, high]: squared, Huber, absolute, quantile and equality.
+// Each entry of C lies in [low, high]: squared, Huber, absolute, quantile and equality. Where
+// `sides` is 1 only falling short of Y counts, and where it is -1 only exceeding it.
 class BoxLoss final : public ResidualLoss {
  public:
   BoxLoss(Matrix Y, const Vector& weights, double stiffness, double low, double high,
-          const Softening& softening)
-      : ResidualLoss(std::move(Y), weights, stiffness, softening), low_(low), high_(high) {}
+          const Matrix& sides, const Softening& softening)
+      : ResidualLoss(std::move(Y), weights, stiffness, softening),
+        low_(sides.unaryExpr([low](double side) { return side > 0 ? 0 : low; })),
+        high_(sides.unaryExpr([high](double side) { return side < 0 ? 0 : high; })),
+        width_(high - low) {}
 
   double value(const Matrix& Z) const override {
-    const auto entry = [this](double r) {
-      if (stiffness_ == 0) return std::isinf(high_) ? 0 : std::max(low_ * r, high_ * r);
-      const double c = std::clamp(r / stiffness_, low_, high_);
-      return c * (r - stiffness_ / 2 * c);
-    };
-    return (Y_ - Z).unaryExpr(entry).cwiseProduct(weights_).sum();
+    if (stiffness_ == 0 && std::isinf(width_)) return 0;
+    const Matrix R = Y_ - Z;
+    if (stiffness_ == 0) {
+      return low_.cwiseProduct(R).cwiseMax(high_.cwiseProduct(R)).cwiseProduct(weights_).sum();
+    }
+    Matrix C = R / stiffness_;
+    project(C);
+    return C.cwiseProduct(R - stiffness_ / 2 * C).cwiseProduct(weights_).sum();
   }
 
   Hessian hessian(const Matrix& Z, double damping) const override {
-    const auto share = [=, this](double c) {
-      return low_ <= c && c <= high_ ? 1
-                                     : damping * (high_ - low_) / (2 * std::abs(c) + high_ - low_);
-    };
-    return {unconstrained(Z).unaryExpr(share).cwiseProduct(full_curvature())};
+    Matrix shares = unconstrained(Z);
+    for (Index i = 0; i < shares.size(); ++i) {
+      const double c = shares(i);
+      shares(i) = low_(i) <= c && c <= high_(i) ? 1 : damping / (1 + 2 * std::abs(c) / width_);
+    }
+    return {shares.cwiseProduct(full_curvature())};
   }
 
  private:
   void project(Matrix& C) const override { C = C.cwiseMax(low_).cwiseMin(high_); }
 
-  double low_, high_;
+  Matrix low_, high_;
+  double width_;
+};
+
+// C as a whole lies in the unit ball: the Frobenius norm of the residual.
+class FrobeniusLoss final : public ResidualLoss {
+ public:
+  FrobeniusLoss(Matrix Y, const Vector& weights, const Softening& softening)
+      : ResidualLoss(std::move(Y), weights, 0, softening) {}
+
+  double value(const Matrix& Z) const override { return length(Y_ - Z); }
+
+  Hessian hessian(const Matrix& Z, double damping) const override {
+    const Matrix C = unconstrained(Z);
+    const double size = length(C);
+    if (size <= 1) return {full_curvature()};
+    const double factor = std::sqrt((1 - damping) / (softness_ * size)) / size;
+    return {full_curvature() / size, factor * C.cwiseProduct(weights_), false};
+  }
+
+ private:
+  double length(const Matrix& C) const {
+    return C.cwiseProduct(weights_.cwiseSqrt()).reshaped().stableNorm();
+  }
+  void project(Matrix& C) const override { C /= std::max(1.0, length(C)); }
 };
 
 // Each row of C lies in the unit ball: the sum of the residuals' Euclidean norms.

@@ -1,11 +1,13 @@
 // Activations. Each maps a pack to its values and slopes, and states the bounds that a proof
-// needs. All satisfy |sigma(z)| <= 1 + |z|, and the bounded ones |sigma(z)| <= 1.
+// needs. A built-in one has |sigma(z)| <= 1 if its growth is 0, and else <= 1 + |z|^growth.
 #pragma once
 
+#include <memory>
 #include <string>
 #include <variant>
 
 #include "rkbs/network/elementary.hpp"
+#include "rkbs/network/spline.hpp"
 
 namespace rkbs {
 
@@ -17,7 +19,7 @@ struct Activated {
 // max(z, 0) + leak * min(z, 0). A positive `rounding` replaces the kink by a parabola on
 // |z| < rounding, which local methods use to get past kinks.
 struct Rectifier {
-  static constexpr bool kBounded = false;
+  static constexpr double growth = 1;
   double leak = 0, rounding = 0;
 
   template <class V>
@@ -42,7 +44,7 @@ struct Rectifier {
 // For the smooth ones, kCurvature bounds |sigma''|, and kDip how far sigma can lie below its
 // value at a point to the left.
 struct Sigmoid {
-  static constexpr bool kBounded = true;
+  static constexpr double growth = 0;
   static constexpr double kCurvature = 0.0963, kDip = 0;
 
   template <class V>
@@ -54,7 +56,7 @@ struct Sigmoid {
 };
 
 struct Tanh {
-  static constexpr bool kBounded = true;
+  static constexpr double growth = 0;
   static constexpr double kCurvature = 0.7699, kDip = 0;
 
   template <class V>
@@ -67,7 +69,7 @@ struct Tanh {
 };
 
 struct Silu {
-  static constexpr bool kBounded = false;
+  static constexpr double growth = 1;
   static constexpr double kCurvature = 0.5, kDip = 0.2785;
 
   template <class V>
@@ -78,7 +80,7 @@ struct Silu {
 };
 
 struct Softplus {
-  static constexpr bool kBounded = false;
+  static constexpr double growth = 1;
   static constexpr double kCurvature = 0.25, kDip = 0;
 
   template <class V>
@@ -90,7 +92,81 @@ struct Softplus {
   }
 };
 
-using Activation = std::variant<Rectifier, Sigmoid, Tanh, Silu, Softplus>;
+// z times the normal distribution function.
+struct Gelu {
+  static constexpr double growth = 1;
+  static constexpr double kCurvature = 0.7979, kDip = 0.17;
+
+  template <class V>
+  Activated<V> operator()(V z) const {
+    using Real = ScalarOf<V>;
+    constexpr double kLevel = sizeof(Real) == 8 ? 12 : 8;  // the tail beyond is below rounding
+    constexpr double kDensity = std::numbers::inv_sqrtpi / std::numbers::sqrt2;
+    const V size = smaller(z > 0 ? z : -z, splat<V>(kLevel)), t = (4 - size) / (4 + size);
+    const auto e = exponential<1>(size * size * Real(-0.5));
+    const V bell = e.numerator() / e.denominator();
+    const V tail =
+        bell * (sizeof(Real) == 8 ? polynomial(kNormalTail, t) : polynomial(kShortNormalTail, t));
+    const V below = tail - size * bell * Real(kDensity);  // the slope at -size
+    return {positive_part(z) - size * tail, z > 0 ? 1 - below : below};
+  }
+};
+
+// z above 0, and exp(z) - 1 below.
+struct Elu {
+  static constexpr double growth = 1;
+  static constexpr double kCurvature = 1, kDip = 0;
+
+  template <class V>
+  Activated<V> operator()(V z) const {
+    const auto [power, even, odd] = exponential<1>(smaller(z, V{}));
+    const V below = ((power - 1) * even + (power + 1) * odd) / (even - odd);
+    return {positive_part(z) + below, 1 + below};
+  }
+};
+
+struct Sine {
+  static constexpr double growth = 0;
+  static constexpr double kCurvature = 1, kDip = 2;
+
+  template <class V>
+  Activated<V> operator()(V z) const {
+    const auto [sine, cosine] = wave(z);
+    return {sine, cosine};
+  }
+};
+
+struct SquaredRectifier {
+  static constexpr double growth = 2;
+  static constexpr double kCurvature = 2, kDip = 0;
+
+  template <class V>
+  Activated<V> operator()(V z) const {
+    const V part = positive_part(z);
+    return {part * part, part + part};
+  }
+};
+
+// A user's function, which grows like |z|^growth. A value beyond the spline's reach throws
+// std::invalid_argument, unless it is only for a trial step, whose result is evaluated again.
+struct Tabulated {
+  std::shared_ptr<const Spline> spline;
+  double growth;
+  bool trial = false;
+
+  template <class V>
+  Activated<V> operator()(V z) const {
+    const auto reach = ScalarOf<V>(spline->reach());
+    if (!trial && any_lane((z > reach) | (z < -reach))) refuse();
+    const auto [value, slope] = (*spline)(z);
+    return {value, slope};
+  }
+
+  [[noreturn]] void refuse() const;
+};
+
+using Activation = std::variant<Rectifier, Sigmoid, Tanh, Silu, Softplus, Gelu, Elu, Sine,
+                                SquaredRectifier, Tabulated>;
 
 // Throws std::invalid_argument, with the known names, for any other name.
 Activation activation_named(const std::string& name, double leak);
@@ -99,7 +175,14 @@ Activation activation_named(const std::string& name, double leak);
 template <class Use>
 void visit_specialised(Use use, const Activation& activation) {
   const auto* rectifier = std::get_if<Rectifier>(&activation);
-  if (!rectifier || rectifier->leak != 0) return std::visit(use, activation);
+  const auto plain = [&]<class Sigma>(const Sigma& sigma) {
+    if constexpr (std::is_trivially_copyable_v<Sigma>) {
+      use(sigma);
+    } else {
+      use([&sigma](auto z) { return sigma(z); });  // threads would fight over a copy's count
+    }
+  };
+  if (!rectifier || rectifier->leak != 0) return std::visit(plain, activation);
   const double rounding = rectifier->rounding;
   if (rounding == 0) return use([](auto z) { return Rectifier{}(z); });
   use([rounding](auto z) { return Rectifier::rounded(z, rounding); });
@@ -107,12 +190,12 @@ void visit_specialised(Use use, const Activation& activation) {
 
 inline Activated<double> activate(const Activation& activation, double z) {
   using V = PackOf<double, 16>::type;
-  const auto result = std::visit([z](auto sigma) { return sigma(splat<V>(z)); }, activation);
+  const auto result = std::visit([z](const auto& sigma) { return sigma(splat<V>(z)); }, activation);
   return {result.value[0], result.slope[0]};
 }
 
-inline bool is_bounded(const Activation& activation) {
-  return std::visit([](auto sigma) { return sigma.kBounded; }, activation);
+inline double growth_of(const Activation& activation) {
+  return std::visit([](const auto& sigma) { return sigma.growth; }, activation);
 }
 
 }  // namespace rkbs

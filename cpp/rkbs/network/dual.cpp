@@ -21,6 +21,7 @@ double pairing(const Space& space, const Vector& theta, const Vector& gradient) 
 template <bool AllLayers, class Use>
 void DualFunction::for_each_pairing(const MatrixView& thetas, Control& control, bool hurried,
                                     Use use) const {
+  space_.check_thetas(thetas);
   const int size = space_.parameters(), first = AllLayers ? 0 : space_.layers.back().offset;
   const Index grain = grain_for(x_.count() * RowPass::kRows * size, kPairingTask);
   control.for_ranges(thetas.rows(), grain, [&](Index begin, Index end) {
@@ -59,11 +60,14 @@ Vector DualFunction::operator()(const MatrixView& thetas, Control& control) cons
 
 Vector DualFunction::differentiate(const MatrixView& thetas, Eigen::Ref<Matrix> gradients,
                                    Control& control) const {
+  require(gradients.rows() == thetas.rows() && gradients.cols() == thetas.cols(),
+          "gradients needs the shape of thetas");
   Vector values(thetas.rows());
   const auto use = [&](Index i, Vector& theta, double square, Vector& gradient) {
     const double rho = space_.weight->value(square);
     if (rho == 0) gradient.setZero();
     values[i] = rho * pairing(space_, theta, gradient);
+    if (space_.stretched) theta.array() /= space_.stretch.array().square();
     gradient = rho * gradient + 2 * values[i] * space_.weight->log_slope(square) * theta;
     space_.to_outer(gradient.data(), gradients.row(i).data());
     prefetch_next(gradients, i);
@@ -76,12 +80,14 @@ Vector DualFunction::align(Eigen::Ref<Matrix> thetas, Control& control, bool hur
   const Layer& last = space_.layers.back();
   Vector values = Vector::Zero(thetas.rows());
   const auto use = [&](Index i, Vector& theta, double, Vector& gradient) {
-    const double hidden = theta.head(last.offset).squaredNorm();
+    const auto stretch = space_.stretch.tail(last.size()).array();
+    const double hidden = theta.cwiseQuotient(space_.stretch).head(last.offset).squaredNorm();
+    gradient.tail(last.size()).array() *= stretch;
     const double length = gradient.tail(last.size()).stableNorm();
     values[i] = length * std::exp(space_.weight->log_profile(hidden));
     if (length == 0) return;
-    theta.tail(last.size()) =
-        gradient.tail(last.size()) / length * std::sqrt(space_.weight->best_output(hidden));
+    theta.tail(last.size()) = stretch * gradient.tail(last.size()).array() / length *
+                              std::sqrt(space_.weight->best_output(hidden));
     space_.to_outer(theta.data(), thetas.row(i).data());
   };
   for_each_pairing<false>(thetas, control, hurried, use);

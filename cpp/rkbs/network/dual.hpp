@@ -2,6 +2,7 @@
 #pragma once
 
 #include "rkbs/base/parallel.hpp"
+#include "rkbs/base/require.hpp"
 #include "rkbs/network/pass.hpp"
 
 namespace rkbs {
@@ -10,7 +11,11 @@ namespace rkbs {
 class DualFunction {
  public:
   DualFunction(const Space& space, const RowPass::Tiles& x, const MatrixView& C)
-      : space_(space), x_(x), c_(C) {}
+      : space_(space), x_(x), c_(C) {
+    require(x.width() == space.inputs(), "X needs a column for each input");
+    require(C.rows() == x.rows() && C.cols() == space.outputs(),
+            "C needs an entry for each row of X and output");
+  }
 
   // g at each row of thetas.
   Vector operator()(const MatrixView& thetas, Control& control) const;

@@ -1,13 +1,22 @@
 // The transcendental functions behind the activations, on packs and without branches.
 #pragma once
 
+#include <array>
 #include <bit>
 #include <limits>
 #include <numbers>
+#include <utility>
 
 #include "rkbs/base/simd.hpp"
 
 namespace rkbs {
+
+template <class V>
+using BitsOf = typename PackOf<std::make_unsigned_t<ScalarOf<MaskOf<V>>>, sizeof(V)>::type;
+
+// Adding this rounds to an integer, and leaves that in the low bits.
+template <class Real>
+inline constexpr Real kShifter = Real(3ULL << (std::numeric_limits<Real>::digits - 2));
 
 // exp(x) = power * (even + odd) / (even - odd). The division is left to the caller, since tanh
 // and the sigmoid need one anyway.
@@ -28,14 +37,12 @@ template <int Rate, class V>
   using Limits = std::numeric_limits<Real>;
   constexpr int mantissa = Limits::digits - 1, bias = Limits::max_exponent - 1;
   constexpr double ln2 = std::numbers::ln2, reach = 0.9 * bias * ln2 / Rate;
-  // Adding this rounds to an integer, and leaves k + bias in the low bits.
-  constexpr Real shifter = Real(3ULL << (mantissa - 1)) + bias;
+  constexpr Real shifter = kShifter<Real> + bias;
 
   z = clamp_lanes(z, -reach, reach);
   const V shifted = z * Real(Rate / ln2) + shifter;
   const V r = z - (shifted - shifter) * Real(ln2 / Rate), square = r * r;
-  using Bits = typename PackOf<std::make_unsigned_t<ScalarOf<MaskOf<V>>>, sizeof(V)>::type;
-  const V power = std::bit_cast<V>(std::bit_cast<Bits>(shifted) << mantissa);
+  const V power = std::bit_cast<V>(std::bit_cast<BitsOf<V>>(shifted) << mantissa);
   constexpr double a = Rate, a2 = a * a;
   if constexpr (sizeof(Real) == 8) {
     return {power, 1 + square * (a2 / 9 + square * (a2 * a2 / 1008)),
@@ -56,5 +63,49 @@ template <class V>
   for (int k = terms - 1; k >= 0; --k) sum = sum * square + Real(2.0 / (2 * k + 1));
   return q * sum;
 }
+
+template <class V, std::size_t N>
+[[gnu::always_inline]] inline V polynomial(const std::array<double, N>& coefficients, V x) {
+  V sum = splat<V>(coefficients[N - 1]);
+#pragma GCC unroll 16
+  for (int k = N - 2; k >= 0; --k) sum = sum * x + ScalarOf<V>(coefficients[k]);
+  return sum;
+}
+
+// The coefficients of x^(Offset + 2 k) in the series of the cosine (Offset 0) or the sine (1).
+template <int Offset, std::size_t N>
+inline constexpr std::array<double, N> kWaveSeries = [] {
+  std::array<double, N> terms{1};
+  for (std::size_t k = 1; k < N; ++k) {
+    terms[k] = -terms[k - 1] / ((2 * k + Offset) * (2 * k + Offset - 1));
+  }
+  return terms;
+}();
+
+// The sine and the cosine, to a few roundings of z. With z = k pi + r, they are those of r, with
+// the sign of the parity of k.
+template <class V>
+[[gnu::always_inline]] inline std::pair<V, V> wave(V z) {
+  using Real = ScalarOf<V>;
+  constexpr double pi = std::numbers::pi;
+  constexpr std::size_t terms = sizeof(Real) == 8 ? 11 : 6;
+  const V shifted = z * Real(1 / pi) + kShifter<Real>;
+  const V r = clamp_lanes(z - (shifted - kShifter<Real>)*Real(pi), -pi, pi), square = r * r;
+  const auto sign = std::bit_cast<BitsOf<V>>(shifted) << (8 * sizeof(Real) - 1);
+  const auto flip = [&](V v) { return std::bit_cast<V>(std::bit_cast<BitsOf<V>>(v) ^ sign); };
+  return {flip(r * polynomial(kWaveSeries<1, terms>, square)),
+          flip(polynomial(kWaveSeries<0, terms>, square))};
+}
+
+// For a >= 0, the normal distribution has the mass exp(-a^2 / 2) * p((4 - a) / (4 + a)) beyond a.
+// These p are weighted least-squares fits, with which a times that mass is within 2e-15 and 8e-8.
+inline constexpr std::array<double, 14> kNormalTail = {
+    0.09441064130156794,     0.17039772157887428,    0.12437925476471641,   0.07170741162052278,
+    0.030864797070866257,    0.008491989660252396,   0.0005084670174906779, -0.000642516893433938,
+    -0.00017767592482207487, 2.9157252195763752e-05, 4.783812514493949e-05, -1.934836499835307e-05,
+    2.1990009364948426e-06,  6.379068758248126e-08};
+inline constexpr std::array<double, 7> kShortNormalTail = {
+    0.0944211087178358,   0.17030011514348242,  0.12463539508018474,   0.07186131869948702,
+    0.028979358316553516, 0.011999466524802636, -0.0021967157517292233};
 
 }  // namespace rkbs

@@ -1,5 +1,6 @@
 #include "rkbs/network/expansion.hpp"
 
+#include "rkbs/base/require.hpp"
 #include "rkbs/network/packs.hpp"
 
 namespace rkbs {
@@ -10,22 +11,36 @@ constexpr Index kFewRows = 4;  // up to here, padding to a whole tile costs more
 }  // namespace
 
 Expansion::Expansion(Space space, const MatrixView& thetas, const Vector& coefficients,
-                     RowVector intercept)
+                     RowVector intercept, const RowVector& output_scale)
     : space_(std::move(space)), intercept_(std::move(intercept)) {
-  Matrix folded = thetas;
-  for (Index i = 0; i < folded.rows(); ++i) {
-    const double factor = coefficients[i] * space_.weight->value(folded.row(i).squaredNorm());
-    folded.row(i).tail(space_.layers.back().size()) *= factor;
-    if (factor == 0) folded.row(i).setZero();
+  space_.check_thetas(thetas);
+  require(coefficients.size() == thetas.rows(), "coefficients needs an entry for each theta");
+  require(intercept_.size() == outputs() &&
+              (output_scale.size() == 0 || output_scale.size() == outputs()),
+          "intercept and output_scale need an entry for each output");
+  const Layer& last = space_.layers.back();
+  Matrix folded(thetas.rows(), thetas.cols());
+  Vector theta(thetas.cols());
+  for (Index i = 0; i < thetas.rows(); ++i) {
+    const double square = space_.to_inner(thetas.row(i).data(), theta.data());
+    const double factor = coefficients[i] * space_.weight->value(square);
+    for (int k = 0; k < last.out; ++k) {
+      theta.segment(last.row(k), last.stride()) *=
+          factor * (output_scale.size() ? output_scale[k] : 1);
+    }
+    if (factor == 0) theta.setZero();
+    space_.to_outer(theta.data(), folded.row(i).data());
   }
   packs_ = pack_atoms<double>(space_, folded);
 }
 
 Matrix Expansion::operator()(const MatrixView& X, Control& control) const {
+  space_.check_inputs(X);
   return X.rows() <= kFewRows ? values<1>(X, control) : values<kTileColumns>(X, control);
 }
 
 Matrix Expansion::jacobian(const MatrixView& X, Control& control) const {
+  space_.check_inputs(X);
   return X.rows() <= kFewRows ? derivatives<1>(X, control) : derivatives<kTileColumns>(X, control);
 }
 

@@ -1,4 +1,5 @@
-// A function of the space: intercept + sum over i of coefficients[i] K(x, thetas[i]).
+// A function of the space: intercept + output_scale * sum over i of coefficients[i] K(x,
+// thetas[i]).
 #pragma once
 
 #include "rkbs/base/parallel.hpp"
@@ -8,7 +9,10 @@ namespace rkbs {
 
 class Expansion {
  public:
-  Expansion(Space space, const MatrixView& thetas, const Vector& coefficients, RowVector intercept);
+  Expansion(Space space, const MatrixView& thetas, const Vector& coefficients, RowVector intercept,
+            const RowVector& output_scale = {});
+
+  int outputs() const { return space_.outputs(); }
 
   // (m, t)
   Matrix operator()(const MatrixView& X, Control& control) const;

@@ -1,5 +1,6 @@
 #include "rkbs/network/kernel.hpp"
 
+#include "rkbs/base/require.hpp"
 #include "rkbs/network/pass.hpp"
 
 namespace rkbs {
@@ -25,6 +26,10 @@ void write_tile(const V* tile, Index rows, Index outputs, double* out) {
 
 void kernel(const Space& space, const MatrixView& X, const MatrixView& thetas,
             Eigen::Ref<Matrix> out, Control& control) {
+  space.check_inputs(X);
+  space.check_thetas(thetas);
+  require(out.rows() == thetas.rows() && out.cols() == X.rows() * space.outputs(),
+          "out needs a row for each theta, and a column for each row of X and output");
   const RowPass::Tiles x(X);
   const Index size = space.parameters(), t = space.outputs();
   const Index chunk =

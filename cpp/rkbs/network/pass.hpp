@@ -31,7 +31,8 @@ class Pass {
   class Tiles {
    public:
     explicit Tiles(const MatrixView& table, double factor = 1)
-        : count_(ceil_div(table.rows(), kRows)),
+        : rows_(table.rows()),
+          count_(ceil_div(rows_, kRows)),
           columns_(table.cols() + 1),
           data_(count_ * columns_ * Tile) {
       assign(table, factor);
@@ -46,11 +47,13 @@ class Pass {
       }
     }
 
+    Index rows() const { return rows_; }
+    Index width() const { return columns_ - 1; }
     Index count() const { return count_; }
     const Datum* operator[](Index tile) const { return &data_[tile * columns_ * Tile]; }
 
    private:
-    Index count_, columns_;
+    Index rows_, count_, columns_;
     std::vector<Datum> data_;
   };
 

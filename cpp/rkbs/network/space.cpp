@@ -1,7 +1,9 @@
 #include "rkbs/network/space.hpp"
 
 #include <map>
-#include <stdexcept>
+#include <sstream>
+
+#include "rkbs/base/require.hpp"
 
 namespace rkbs {
 
@@ -10,6 +12,8 @@ Activation activation_named(const std::string& name, double leak) {
       {"relu", Rectifier{}},  {"leaky_relu", Rectifier{leak}},
       {"sigmoid", Sigmoid{}}, {"tanh", Tanh{}},
       {"silu", Silu{}},       {"softplus", Softplus{}},
+      {"gelu", Gelu{}},       {"elu", Elu{}},
+      {"sin", Sine{}},        {"relu2", SquaredRectifier{}},
   };
   if (table.contains(name)) return table.at(name);
   std::string known;
@@ -17,9 +21,21 @@ Activation activation_named(const std::string& name, double leak) {
   throw std::invalid_argument("activation must be one of " + known + "got '" + name + "'");
 }
 
+void Tabulated::refuse() const {
+  std::ostringstream message;
+  message
+      << "activation is needed beyond |z| = " << std::round(spline->reach())
+      << ", which is as far as it could be tabulated. Standardise X, or lower the weight's scale";
+  throw std::invalid_argument(message.str());
+}
+
 Space::Space(int inputs, const std::vector<int>& widths, int outputs, Activation activation,
-             std::shared_ptr<const Weight> weight)
-    : activation(activation), weight(std::move(weight)) {
+             std::shared_ptr<const Weight> weight, const std::vector<double>& scales)
+    : stretched(!scales.empty()), activation(std::move(activation)), weight(std::move(weight)) {
+  require(std::min(inputs, outputs) > 0 && std::ranges::all_of(widths, [](int w) { return w > 0; }),
+          "inputs, widths and outputs must be at least 1");
+  require(this->weight != nullptr, "a space needs a weight");
+  require(!stretched || scales.size() == 2 * (widths.size() + 1), "a layer needs two scales");
   int in = inputs, first_unit = 0;
   for (std::size_t l = 0; l <= widths.size(); ++l) {
     const Layer layer{in, l < widths.size() ? widths[l] : outputs, parameters(), first_unit};
@@ -31,13 +47,33 @@ Space::Space(int inputs, const std::vector<int>& widths, int outputs, Activation
     first_unit += layer.out + 1;
     in = layer.out;
   }
-  const int growth = is_bounded(activation) ? 1 : depth();
-  if (!(this->weight->decay() > growth)) {
-    throw std::invalid_argument("weight breaks condition (17): this network grows like |theta|^" +
-                                std::to_string(growth) + ", so the weight needs 2 * power > " +
-                                std::to_string(growth) +
-                                ". Raise the power or use the Gaussian weight");
+  stretch = Vector::Ones(parameters());
+  for (int l = 0; l < depth() && stretched; ++l) {
+    auto block = Matrix::Map(&stretch[layers[l].offset], layers[l].out, layers[l].stride());
+    block.setConstant(scales[2 * l]);
+    block.col(layers[l].in).setConstant(scales[2 * l + 1]);
   }
+  if (const double growth = 1 + hidden_growth(); !(this->weight->decay() > growth)) {
+    std::ostringstream message;
+    message << "weight breaks condition (17): this network grows like |theta|^" << growth
+            << ", and the weight falls only like |theta|^-" << this->weight->decay()
+            << ". Use one that falls faster: a Polynomial needs 2 * power > " << growth;
+    throw std::invalid_argument(message.str());
+  }
+}
+
+double Space::hidden_growth() const {
+  double degree = 0;
+  for (int l = 1; l < depth(); ++l) degree = growth_of(activation) * (degree + 1);
+  return degree;
+}
+
+void Space::check_inputs(const MatrixView& X) const {
+  require(X.rows() > 0 && X.cols() == inputs(), "X needs a row, and a column for each input");
+}
+
+void Space::check_thetas(const MatrixView& thetas) const {
+  require(thetas.cols() == parameters(), "thetas needs a column for each parameter");
 }
 
 double Space::kink_scale(const MatrixView& X) const {
@@ -45,12 +81,13 @@ double Space::kink_scale(const MatrixView& X) const {
   RowVector mean = RowVector::Zero(X.cols()), squares = mean;
   for (const auto row : X.rowwise()) mean += row / X.rows();
   for (const auto row : X.rowwise()) squares += (row - mean).cwiseAbs2() / X.rows();
-  return layer_norm() * std::min(std::sqrt(squares.mean()), 1.0);
+  return stretch[0] * layer_norm() * std::min(std::sqrt(squares.mean()), 1.0);
 }
 
 Space Space::rounded(double rounding) const {
   Space result = *this;
   if (auto* rectifier = std::get_if<Rectifier>(&result.activation)) rectifier->rounding = rounding;
+  if (auto* tabulated = std::get_if<Tabulated>(&result.activation)) tabulated->trial = true;
   return result;
 }
 
@@ -65,6 +102,7 @@ double Space::to_inner(const double* theta, double* inner) const {
   }
   double square = sum_lanes(squares);
   for (; p < size; ++p) square += theta[p] * theta[p];
+  if (stretched) square = Vector::Map(inner, size).cwiseQuotient(stretch).eval().squaredNorm();
   if (!(square < 1e250)) {
     throw std::invalid_argument(
         "thetas has NaN, infinity or a value too large to square. Drop that row.");

@@ -23,9 +23,11 @@ struct Layer {
 };
 
 struct Space {
-  // Throws std::invalid_argument if the weight falls too slowly for condition (17).
+  // `scales` is empty, or has two numbers for each layer: the weight sees the layer's matrix
+  // divided by the first, and its bias by the second. Throws std::invalid_argument for a size below
+  // 1, or if the weight falls too slowly for condition (17).
   Space(int inputs, const std::vector<int>& widths, int outputs, Activation activation,
-        std::shared_ptr<const Weight> weight);
+        std::shared_ptr<const Weight> weight, const std::vector<double>& scales = {});
 
   int inputs() const { return layers.front().in; }
   int outputs() const { return layers.back().out; }
@@ -34,21 +36,30 @@ struct Space {
   int units() const { return layers.back().first_unit; }
   bool rectified() const { return std::holds_alternative<Rectifier>(activation); }
 
+  // The degree with which the last hidden layer's values grow in the parameters before them.
+  double hidden_growth() const;
+
+  // Throws std::invalid_argument unless X is a table of inputs, and thetas one of parameters.
+  void check_inputs(const MatrixView& X) const;
+  void check_thetas(const MatrixView& thetas) const;
+
   // The norm that a layer has at a peak, if the other layers are small.
   double layer_norm() const { return std::sqrt(weight->best_output(0)); }
 
   // The size of a rectifier's pre-activations near a peak, on these data.
   double kink_scale(const MatrixView& X) const;
 
-  // This space with the rectifier's kink rounded; any other activation stays as it is.
+  // This space for the trial steps of a local method, with a rectifier's kink rounded.
   Space rounded(double rounding) const;
 
-  // Copies a theta to the inner order and returns |theta|^2. Throws if that is not finite.
+  // Copies a theta to the inner order and returns the weight's n. Throws if that is not finite.
   double to_inner(const double* theta, double* inner) const;
   void to_outer(const double* inner, double* theta) const;
 
   std::vector<Layer> layers;
   std::vector<int> slots;  // parameter p of the caller is slots[p] of the inner order
+  Vector stretch;          // the scale of each parameter, in the inner order
+  bool stretched;          // whether any of those is not 1
   Activation activation;
   std::shared_ptr<const Weight> weight;
 };

@@ -1,4 +1,4 @@
-// Radial weights rho, as functions of n = |theta|^2.
+// Radial weights rho, as functions of n = |theta|^2. A space may stretch theta first.
 #pragma once
 
 #include <cmath>
@@ -6,8 +6,6 @@
 
 namespace rkbs {
 
-// Proofs rely on two properties: log_profile is convex and decreasing in n, and it falls ever
-// faster against log n.
 class Weight {
  public:
   virtual ~Weight() = default;
@@ -20,6 +18,10 @@ class Weight {
 
   // rho falls like |theta| to the minus this power.
   virtual double decay() const = 0;
+
+  // Whether log_profile is known to be convex and decreasing in n, and to fall ever faster against
+  // log n. Proofs rely on that.
+  virtual bool provable() const { return true; }
 
   double value(double n) const { return std::exp(log_value(n)); }
 

@@ -49,14 +49,17 @@ Line relax(const Smooth& sigma, double centre, double radius) {
   return {tangent.value[0], tangent.slope[0], bend};
 }
 
+Line relax(const Tabulated&, double, double) { return {0, 0, kInfinity}; }
+
 template <class Sigma>
-void apply_layer(const Sigma& sigma, const Layer& layer, const Box& box, const Form* in,
-                 Form* out) {
+void apply_layer(const Sigma& sigma, const Layer& layer, const Vector& stretch, const Box& box,
+                 const Form* in, Form* out) {
   for (int o = 0; o < layer.out; ++o) {
     Form z;
     double size = 1;
     for (int i = 0, p = layer.row(o); i <= layer.in; ++i, ++p) {
-      const double w = box.centre[p], r = box.radius[p], spread = in[i].radius();
+      const double w = stretch[p] * box.centre[p], r = stretch[p] * box.radius[p],
+                   spread = in[i].radius();
       z.centre += w * in[i].centre;
       z.linear += w * in[i].linear + Point::Unit(p) * (r * in[i].centre);
       z.remainder += std::abs(w) * in[i].remainder + r * spread;
@@ -64,7 +67,8 @@ void apply_layer(const Sigma& sigma, const Layer& layer, const Box& box, const F
     }
     const Line line = relax(sigma, z.centre, z.radius());
     out[o] = {line.slope * z.linear, line.value,
-              std::abs(line.slope) * z.remainder + line.error + kRounding * size};
+              std::abs(line.slope) * z.remainder + line.error +
+                  kRounding * (sigma.growth > 1 ? size * size : size)};
   }
   out[layer.out] = {Point::Zero(), 1, 0};
 }
@@ -85,18 +89,19 @@ AffineBoxes::AffineBoxes(const Space& space, const Matrix& X, const Matrix& C, d
 
 double AffineBoxes::tail_bound(double norm) const {
   const Weight& weight = *space_.weight;
-  const bool bounded = is_bounded(space_.activation);
+  const double growth = growth_of(space_.activation), stretch = space_.stretch.maxCoeff();
   const double n = norm * norm;
   // The bound below is a polynomial in the norm times the profile: it falls from here on only if
   // the profile falls faster than that polynomial's leading term grows.
-  const int degree = bounded ? 0 : space_.depth() - 1;
-  if (-2 * n * weight.log_slope(n + weight.best_output(n)) < degree) return kInfinity;
+  if (-2 * n * weight.log_slope(n + weight.best_output(n)) < space_.hidden_growth())
+    return kInfinity;
   Eigen::ArrayXd size = X_.rowwise().norm();
   for (int l = 0; l + 1 < space_.depth(); ++l) {
-    size = std::sqrt(space_.layers[l].out) + (bounded ? 0 : norm) * (size + 1);
+    size =
+        std::sqrt(space_.layers[l].out) + (growth > 0) * (stretch * norm * (size + 1)).pow(growth);
   }
-  return (1 + kRounding * (X_.rows() + 100)) * C_.rowwise().norm().dot((size + 1).matrix()) *
-         std::exp(weight.log_profile(n));
+  return (1 + kRounding * (X_.rows() + 100)) * stretch *
+         C_.rowwise().norm().dot((size + 1).matrix()) * std::exp(weight.log_profile(n));
 }
 
 std::deque<AffineBoxes::Cell> AffineBoxes::roots() const {
@@ -122,15 +127,16 @@ AffineBoxes::Enclosure AffineBoxes::enclose(const Box& box) const {
           for (Index i = 0; i <= X_.cols(); ++i)
             in[i] = {Point::Zero(), i < X_.cols() ? X_(j, i) : 1, 0};
           for (int l = 0; l + 1 < space_.depth(); ++l, std::swap(in, out)) {
-            apply_layer(sigma, space_.layers[l], box, in, out);
+            apply_layer(sigma, space_.layers[l], space_.stretch, box, in, out);
           }
           for (int k = 0; k < last.out; ++k) {
             for (int i = 0; i <= last.in; ++i) {
               Form& sum = sums[k * last.stride() + i];
-              sum.centre += C_(j, k) * in[i].centre;
-              sum.linear += C_(j, k) * in[i].linear;
-              sum.remainder += std::abs(C_(j, k)) * in[i].remainder;
-              magnitude += std::abs(C_(j, k)) * (std::abs(in[i].centre) + in[i].radius());
+              const double c = C_(j, k) * space_.stretch[last.row(k) + i];
+              sum.centre += c * in[i].centre;
+              sum.linear += c * in[i].linear;
+              sum.remainder += std::abs(c) * in[i].remainder;
+              magnitude += std::abs(c) * (std::abs(in[i].centre) + in[i].radius());
             }
           }
         }

@@ -13,7 +13,7 @@ namespace rkbs {
 class AffineBoxes {
  public:
   struct Cell {
-    Box box;  // of the hidden parameters, in the inner order
+    Box box;  // of the hidden parameters over their stretch, in the inner order
   };
 
   AffineBoxes(const Space& space, const Matrix& X, const Matrix& C, double level, double alarm);

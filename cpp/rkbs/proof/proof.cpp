@@ -1,5 +1,6 @@
 #include "rkbs/proof/proof.hpp"
 
+#include "rkbs/base/require.hpp"
 #include "rkbs/proof/affine.hpp"
 #include "rkbs/proof/sphere.hpp"
 
@@ -16,10 +17,16 @@ constexpr int kMostShares = 2048;        // of the work: enough to keep many thr
 
 bool on_sphere(const Space& space) { return space.depth() == 2 && space.rectified(); }
 
-Matrix with_ones(const Matrix& X) {
+// What the first layer's parameters, over their stretch, are multiplied by.
+Matrix with_ones(const Space& space, const Matrix& X) {
   Matrix U(X.rows(), X.cols() + 1);
   U << X, Vector::Ones(X.rows());
-  return U;
+  return U * space.stretch.head(U.cols()).asDiagonal();
+}
+
+// The same for the output bias.
+Matrix ones(const Space& space, Index rows) {
+  return Matrix::Constant(rows, 1, space.stretch[space.parameters() - 1]);
 }
 
 // At least |C^T H|, whatever the rounding.
@@ -41,13 +48,17 @@ double last_true(Predicate holds) {
 }
 
 // For one hidden rectifier layer, sup |g| is the largest value over n of sqrt(n A^2 + B^2) times
-// the profile at n, where A is the largest ratio on the sphere and B = |C^T 1|.
-class Radial {
+// the profile at n, where A is the largest ratio on the sphere times the output weight's stretch,
+// and B = |C^T 1|.
+class Ray {
  public:
-  Radial(const Weight& weight, const Matrix& C)
-      : weight_(weight), B_(pairing_bound(Vector::Ones(C.rows()), C)) {}
+  Ray(const Space& space, const Matrix& C)
+      : weight_(*space.weight),
+        B_(pairing_bound(ones(space, C.rows()), C)),
+        gain_(space.stretch[space.layers.back().offset]) {}
 
-  double peak(double A) const {
+  double peak(double ratio) const {
+    const double A = gain_ * ratio;
     const double n = last_true([&](double at) {
       return 0.5 / (at + (B_ / A) * (B_ / A)) + weight_.log_slope(at + weight_.best_output(at)) > 0;
     });
@@ -61,7 +72,7 @@ class Radial {
 
  private:
   const Weight& weight_;
-  double B_;
+  double B_, gain_;
 };
 
 // A basis in which the rows of U have small entries, so that a box of given volume meets few kinks.
@@ -94,11 +105,12 @@ Matrix sparse_basis(const Matrix& U, const Matrix& C) {
 template <class Use>
 auto with_sphere(const Space& space, const Matrix& X, const Matrix& basis, const Matrix& C,
                  double level, double alarm, Use use) {
-  const Radial radial(*space.weight, C);
+  const Ray ray(space, C);
   const double leak = std::get<Rectifier>(space.activation).leak;
-  level = radial.ratio(level), alarm = radial.ratio(alarm);
-  return C.cols() == 1 ? use(Sphere<1>(with_ones(X), basis, C, leak, level, alarm))
-                       : use(Sphere<Eigen::Dynamic>(with_ones(X), basis, C, leak, level, alarm));
+  level = ray.ratio(level), alarm = ray.ratio(alarm);
+  return C.cols() == 1
+             ? use(Sphere<1>(with_ones(space, X), basis, C, leak, level, alarm))
+             : use(Sphere<Eigen::Dynamic>(with_ones(space, X), basis, C, leak, level, alarm));
 }
 
 }  // namespace
@@ -107,17 +119,25 @@ int proof_dimension(const Space& space) {
   return on_sphere(space) ? space.inputs() : space.layers.back().offset;
 }
 
-bool provable(const Space& space) { return space.layers.back().offset <= kBoxDimensions; }
+bool provable(const Space& space) {
+  return space.layers.back().offset <= kBoxDimensions && space.weight->provable() &&
+         !std::holds_alternative<Tabulated>(space.activation);
+}
 
 Verdict decide(const Space& space, const Matrix& X, const Matrix& C, double level, double alarm,
                Index budget, Control& control) {
+  require(provable(space), "this space is out of a proof's reach");
+  space.check_inputs(X);
+  require(C.rows() == X.rows() && C.cols() == space.outputs(),
+          "C needs an entry for each row of X and output");
   const int hidden = space.layers.back().offset;
   if (!std::isfinite(level + C.squaredNorm() * (X.squaredNorm() + 1))) {
     return {false, Matrix(0, space.parameters()), 0};
   }
   // With no hidden layer this is sup |g|. With a rectifier it is the peak of the bias alone.
-  const double origin = pairing_bound(hidden == 0 ? with_ones(X) : Matrix::Ones(X.rows(), 1), C) *
-                        std::exp(space.weight->log_profile(0)) * (1 + 2 * kFormulaError);
+  const double origin =
+      pairing_bound(hidden == 0 ? with_ones(space, X) : ones(space, X.rows()), C) *
+      std::exp(space.weight->log_profile(0)) * (1 + 2 * kFormulaError);
   if (hidden == 0 || (on_sphere(space) && !(origin <= level))) {
     return {origin <= level, Matrix::Zero(origin > alarm, space.parameters()), 1};
   }
@@ -125,13 +145,15 @@ Verdict decide(const Space& space, const Matrix& X, const Matrix& C, double leve
   const Index shares = std::min(kMostShares, 8 << 2 * proof_dimension(space));
   const auto run = [&](const auto& geometry) { return explore(geometry, shares, budget, control); };
   const Exploration found =
-      on_sphere(space) ? with_sphere(space, X, sparse_basis(with_ones(X), C), C, level, alarm, run)
-                       : run(AffineBoxes(space, X, C, level, alarm));
+      on_sphere(space)
+          ? with_sphere(space, X, sparse_basis(with_ones(space, X), C), C, level, alarm, run)
+          : run(AffineBoxes(space, X, C, level, alarm));
   Verdict verdict{found.complete, Matrix(found.alarms.size(), space.parameters()), found.cells};
   Vector theta = Vector::Zero(space.parameters());
   for (Index i = 0; i < verdict.peaks.rows(); ++i) {
     theta.head(hidden) = found.alarms[i].head(hidden);
     if (on_sphere(space)) theta *= space.layer_norm() / theta.norm();
+    theta.array() *= space.stretch.array();
     space.to_outer(theta.data(), verdict.peaks.row(i).data());
   }
   return verdict;
@@ -146,7 +168,7 @@ double enclose(const Space& space, const Matrix& X, const Matrix& C, const Vecto
   const auto bound = [&](const auto& sphere) { return sphere.bound(sphere.cell(box)); };
   const double ratio =
       with_sphere(space, X, Matrix::Identity(centre.size(), centre.size()), C, level, level, bound);
-  return std::isinf(ratio) ? ratio : Radial(*space.weight, C).peak(ratio);
+  return std::isinf(ratio) ? ratio : Ray(space, C).peak(ratio);
 }
 
 }  // namespace rkbs

@@ -12,7 +12,8 @@ struct Verdict {
   Index cells;
 };
 
-// The dimension of the set that a proof must cover, and the most that it can.
+// The dimension of the set that a proof must cover, and whether one can be tried: that set is
+// small enough, and the activation and the weight are built in.
 int proof_dimension(const Space& space);
 bool provable(const Space& space);
 
@@ -22,8 +23,9 @@ bool provable(const Space& space);
 Verdict decide(const Space& space, const Matrix& X, const Matrix& C, double level, double alarm,
                Index budget, Control& control);
 
-// The bound that `decide` uses for |g| on one box of hidden parameters, in the inner order. For one
-// hidden rectifier layer it holds on the whole cone over the box, and is sharpest near `level`.
+// The bound that `decide` uses for |g| on one box of hidden parameters over their stretch, in the
+// inner order. For one hidden rectifier layer it holds on the whole cone over the box, and is
+// sharpest near `level`.
 double enclose(const Space& space, const Matrix& X, const Matrix& C, const Vector& centre,
                const Vector& radius, double level);
 

@@ -3,6 +3,7 @@
 #include <array>
 
 #include "rkbs/base/ascent.hpp"
+#include "rkbs/base/require.hpp"
 
 namespace rkbs {
 namespace {
@@ -11,19 +12,29 @@ constexpr int kDenseParameters = 100;  // beyond this, full BFGS costs more than
 // A start whose log g rises by less than this over a first step is near the top: it steps less far.
 constexpr double kLeastFirstRise = 0.1;
 
-// log g and its gradient for a pack of atoms: minus infinity where g is not positive.
+// log g and its gradient for a pack of atoms: minus infinity where g is not positive. Its variables
+// are the parameters over their stretch, in which the weight is radial.
 template <class Real>
 class LogDual {
  public:
   using V = Pack<Real>;
 
   LogDual(const Space& space, const AtomTiles<Real>& x, const AtomTiles<Real>& c, Control& control)
-      : space_(space), x_(x), c_(c), control_(control), pass_(space) {}
+      : space_(space),
+        x_(x),
+        c_(c),
+        control_(control),
+        pass_(space),
+        stretched_(space.stretched ? space.parameters() : 0) {}
 
   V operator()(const V* theta, V* gradient) {
     constexpr Real kRange = 1e30;  // numbers within it, and their inverses, fit single precision
     const int size = space_.parameters();
-    pair_pack<Real>(space_, pass_, x_, c_, 0, x_.count(), theta, gradient, control_);
+    const int count = static_cast<int>(stretched_.size());
+    for (int p = 0; p < count; ++p) stretched_[p] = theta[p] * Real(space_.stretch[p]);
+    pair_pack<Real>(space_, pass_, x_, c_, 0, x_.count(), count ? stretched_.data() : theta,
+                    gradient, control_);
+    for (int p = 0; p < count; ++p) gradient[p] *= Real(space_.stretch[p]);
     const V paired = paired_value(space_, theta, gradient), square = dot(theta, theta, size);
     const auto usable = (paired > 1 / kRange) & (paired + square < kRange);
     V value = splat<V>(-std::numeric_limits<Real>::infinity()), pull{};
@@ -44,6 +55,7 @@ class LogDual {
   const AtomTiles<Real>&x_, &c_;
   Control& control_;
   AtomPass<Real> pass_;
+  std::vector<V> stretched_;
 };
 
 // One thread's share. Each lane carries a row of thetas, and takes the next when that one rests.
@@ -59,11 +71,14 @@ void climb_lanes(const Space& space, LogDual<Real> objective, const AscentLimits
     for (int lane = 0; lane < kLanes<Real>; ++lane) {
       if (ascent.live(lane) && !expired) continue;
       Index& row = rows[lane];
-      for (int p = 0; p < size && row >= 0; ++p)
-        thetas(row, p) = ascent.point()[space.slots[p]][lane];
+      for (int p = 0; p < size && row >= 0; ++p) {
+        thetas(row, p) = ascent.point()[space.slots[p]][lane] * space.stretch[space.slots[p]];
+      }
       row = expired || !tickets.left() ? -1 : tickets.take();
       if (row < 0) continue;
-      for (int p = 0; p < size; ++p) ascent.trial()[space.slots[p]][lane] = Real(thetas(row, p));
+      for (int p = 0; p < size; ++p) {
+        ascent.trial()[space.slots[p]][lane] = Real(thetas(row, p) / space.stretch[space.slots[p]]);
+      }
       ascent.start(lane);
     }
     if (std::ranges::max(rows) < 0) return;
@@ -83,6 +98,12 @@ void climb_all(const Space& space, const AtomTiles<Real>& x, const AtomTiles<Rea
   });
 }
 
+Matrix checked(const Space& space, Matrix X) {
+  space.check_inputs(X);
+  require(X.allFinite(), "X must be finite");
+  return X;
+}
+
 double inverse_size(const Matrix& C) {
   const double largest = C.cwiseAbs().maxCoeff();
   return largest > 0 ? 1 / largest : 0;
@@ -90,15 +111,14 @@ double inverse_size(const Matrix& C) {
 
 double typical_atom_size(const Space& space, const Matrix& X) {
   const double layer = space.layer_norm(), input = std::sqrt(X.squaredNorm() / X.size());
-  const int growing = is_bounded(space.activation) ? 0 : space.depth() - 1;
-  return layer * std::pow(std::max(1.0, layer), growing) * std::max(1.0, input);
+  return layer * std::pow(std::max(1.0, layer), space.hidden_growth()) * std::max(1.0, input);
 }
 
 }  // namespace
 
 Terrain::Terrain(Space shape, Matrix data)
     : space(std::move(shape)),
-      X(std::move(data)),
+      X(checked(space, std::move(data))),
       rows(X),
       in_single(X),
       in_double(X),

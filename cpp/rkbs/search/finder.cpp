@@ -1,5 +1,6 @@
 #include "rkbs/search/finder.hpp"
 
+#include "rkbs/base/require.hpp"
 #include "rkbs/search/evidence.hpp"
 #include "rkbs/search/stages.hpp"
 
@@ -44,6 +45,13 @@ Index sieve_size(const Terrain& terrain) {
 Findings PeakFinder::find(const Matrix& C, const Known& known, const SearchBudget& budget,
                           const std::optional<Persistence>& persistence, std::uint64_t key,
                           Control& control, const Scatter& scatter) const {
+  require(C.rows() == terrain_.X.rows() && C.cols() == terrain_.space.outputs() && C.allFinite(),
+          "C needs a finite entry for each row of X and output");
+  require(budget.starts >= 0 && budget.finalists >= 0 && budget.accuracy > 0,
+          "a search needs counts of 0 or more, and a positive accuracy");
+  for (const Matrix* thetas : {&known.parents, &known.revisits}) {
+    if (thetas->rows() > 0) terrain_.space.check_thetas(*thetas);
+  }
   const Stages search(terrain_, sampler_, C, budget.height, control);
   if (budget.rough) return {search.rough(known.parents, budget.starts, key), {}, {budget.starts}};
 

@@ -99,7 +99,8 @@ class Sampler::Draw {
   void replace_unit(Vector& theta) {
     const Layer &first = space_.layers[0], &second = space_.layers[1];
     const int unit = random_.below(first.out);
-    const double norm = from_.layer_norm_ / std::sqrt(first.out) * within(kNewUnitNorm);
+    const double norm =
+        space_.stretch[0] * from_.layer_norm_ / std::sqrt(first.out) * within(kNewUnitNorm);
     draw_unit(0, unit, norm, {}, theta);
     if (random_.chance(kBorrowed)) {
       Vector donor = parent();
@@ -127,7 +128,8 @@ class Sampler::Draw {
       if (original != unit) unit_of(theta, layer, unit) += unit_of(theta, layer, original);
     }
     auto block = theta.segment(layer.offset, layer.size());
-    block *= (smooth ? within(kSmoothNorm) : 1) * from_.layer_norm_ / block.norm();
+    block *= (smooth ? within(kSmoothNorm) : 1) * from_.layer_norm_ /
+             block.cwiseQuotient(space_.stretch.segment(layer.offset, layer.size())).norm();
     return originals;
   }
 
@@ -148,6 +150,9 @@ class Sampler::Draw {
     const double offset = within(kOffset);
     const double input_size = l == 0 ? 1 : 0.5;  // a hidden unit's values are about half as large
     row[layer.in] = -w.dot(input) + std::copysign(offset, random_.bell()) * w.norm() * input_size;
+    // A bias that the weight hardly allows would leave nothing of the rest.
+    row[layer.in] *=
+        std::min(1.0, space_.stretch[layer.offset + layer.in] / space_.stretch[layer.offset]);
     row *= norm / row.norm();
   }
 

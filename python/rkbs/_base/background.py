@@ -1,14 +1,15 @@
-"""Work on a thread of its own, which its caller can walk away from."""
+"""Work on threads of its own, which its caller can walk away from."""
 
 import atexit
 import os
 import threading
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from concurrent.futures import Future
 from typing import TypeVar
 
 from .budget import Budget
 
+Item = TypeVar("Item")
 Result = TypeVar("Result")
 
 _running: dict[threading.Thread, threading.Event] = {}
@@ -41,6 +42,33 @@ def run_in_background(work: Callable[[threading.Event], Result], budget: Budget)
         return future.result() if budget.finishes(future) else None
     finally:
         abandoned.set()
+
+
+def map_in_threads(
+    work: Callable[[Item], Result], items: Sequence[Item], count: int, abandoned: threading.Event
+) -> list[Result]:
+    """On the caller's thread and `count` - 1 more. The first error sets `abandoned`, and is raised."""
+    results: dict[int, Result] = {}
+    errors: list[BaseException] = []
+    numbers = iter(range(len(items)))
+
+    def run() -> None:
+        try:
+            while not errors and (number := next(numbers, None)) is not None:
+                results[number] = work(items[number])
+        except BaseException as error:
+            errors.append(error)
+            abandoned.set()
+
+    helpers = [threading.Thread(target=run, name="rkbs") for _ in range(count - 1)]
+    for helper in helpers:
+        helper.start()
+    run()
+    for helper in helpers:
+        helper.join()
+    if errors:
+        raise errors[0]
+    return [results[number] for number in range(len(items))]
 
 
 @atexit.register

@@ -3,7 +3,7 @@
 import contextlib
 import math
 import time
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sized
 from concurrent.futures import Executor, Future, wait
 from dataclasses import dataclass, field, replace
 from typing import Any, Literal, Self, get_args
@@ -87,3 +87,8 @@ def _arrived(threads: int | None, seconds: float) -> Budget:
 def control(threads: int | None) -> core.Control:
     """For one call of the core with no deadline."""
     return core.Control(thread_count(threads), math.inf, _never, threads is None)
+
+
+def control_for(rows: Sized, threads: int | None) -> core.Control:
+    """The same for a prediction. One row is done before the default could be looked up."""
+    return control(1 if threads is None and len(rows) == 1 else threads)

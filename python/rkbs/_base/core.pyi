@@ -12,6 +12,9 @@ _Atoms: TypeAlias = tuple[_Array, _Array, _Array]
 _Task: TypeAlias = tuple[int, int, int, float, bool]
 
 BATCH: int
+KNEE: float
+NORMAL_TAIL: list[float]
+SPLINE_TERMS: int
 compiler: str
 eigen: tuple[int, int, int]
 openmp: int
@@ -33,6 +36,18 @@ class Gaussian(Weight):
 class Polynomial(Weight):
     def __init__(self, power: float, scale: float, /) -> None: ...
 
+class Spline:
+    def __init__(self, pieces: _Array, bits: int, /) -> None: ...
+
+class Radial(Weight):
+    def __init__(self, logarithm: Spline, unit: float, decay: float, /) -> None: ...
+
+class Activation:
+    @overload
+    def __init__(self, name: str, leak: float, /) -> None: ...
+    @overload
+    def __init__(self, spline: Spline, growth: float, /) -> None: ...
+
 class Space:
     layer_norm: float
     rectified: bool
@@ -43,16 +58,41 @@ class Space:
         inputs: int,
         widths: Sequence[int],
         outputs: int,
-        activation: str,
-        leak: float,
+        activation: Activation,
         weight: Weight,
+        scales: Sequence[float],
         /,
     ) -> None: ...
 
 class Expansion:
     def __init__(
-        self, space: Space, thetas: _Array, coefficients: _Array, intercept: _Array, /
+        self,
+        space: Space,
+        thetas: _Array,
+        coefficients: _Array,
+        intercept: _Array,
+        output_scale: _Array,
+        /,
     ) -> None: ...
+    def values(self, X: _Array, control: Control, /) -> _Array: ...
+    def jacobian(self, X: _Array, control: Control, /) -> _Array: ...
+
+class Ramps:
+    def __init__(
+        self,
+        source: _Indices,
+        missing: _Array,
+        offset: _Array,
+        low: _Array,
+        width: _Array,
+        height: _Array,
+        softness: float,
+        /,
+    ) -> None: ...
+    def values(self, X: _Array, /) -> _Array: ...
+
+class Blend:
+    def __init__(self, parts: Sequence[tuple[Ramps, Expansion, bool]], /) -> None: ...
     def values(self, X: _Array, control: Control, /) -> _Array: ...
     def jacobian(self, X: _Array, control: Control, /) -> _Array: ...
 
@@ -115,6 +155,7 @@ class Loss:
         Y: _Array,
         weights: _Array,
         parameter: float,
+        sides: _Array,
         centre: _Array,
         softness: float,
         /,

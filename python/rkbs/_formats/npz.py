@@ -13,30 +13,41 @@ from numpy.typing import NDArray
 from .._base.checks import MOST_RESULT_ENTRIES, Array
 from .files import File, reading, writing
 
-FORMAT, VERSION = "rkbs.Expansion", 1
-_MOST_HEADER_BYTES = 2**20
+VERSION = 2
+_MOST_HEADER_BYTES = 2**28  # room for the levels of many large categories
 
 Header = dict[str, Any]
 Reader = Callable[[str, tuple[int, ...]], Array]  # an array by its name and expected shape
+Writer = Callable[[str, Array], None]
 Content = TypeVar("Content")
 
 
-def write(file: File, header: Header, arrays: Mapping[str, Array]) -> None:
-    text = json.dumps({"format": FORMAT, "version": VERSION, **header})
-    members: dict[str, Any] = {name: array.astype("<f8") for name, array in arrays.items()}
+def write(file: File, name: str, store: Callable[[Writer], Header]) -> None:
+    """`store` is given a function that takes each array, and returns the rest of the header."""
+    members: dict[str, Any] = {}
+    header = store(lambda key, array: members.update({key: array.astype("<f8")}))
+    text = json.dumps({"format": name, "version": VERSION, **header})
+    if 4 * len(text) > _MOST_HEADER_BYTES:
+        raise ValueError("The names and levels are too long to save. Drop the free-text columns.")
     with writing(file) as stream:
         np.savez(stream, header=text, **members)
 
 
-def read(file: File, build: Callable[[Header, Reader], Content]) -> Content:
-    """What `build` makes of the file. Whatever goes wrong with its content is a ValueError."""
+def within(prefix: str, access: Callable[[str, Any], Content]) -> Callable[[str, Any], Content]:
+    """The same reader or writer, for the arrays of one part of the whole."""
+    return lambda name, other: access(f"{prefix}.{name}", other)
+
+
+def read(file: File, builders: Mapping[str, Callable[[Header, Reader], Content]]) -> Content:
+    """What the builder of its format makes of the file. Any fault in that is a ValueError."""
     with reading(file) as stream:
         try:
             archive = zipfile.ZipFile(stream if stream.seekable() else io.BytesIO(stream.read()))
             header = json.loads(str(_array(archive, "header", ())))
-            if header["format"] != FORMAT:
-                raise ValueError(f"its format is {header['format']!r}")
             if header["version"] <= VERSION:
+                if header["format"] not in builders:
+                    raise ValueError(f"its format is {header['format']!r}")
+                build = builders[header["format"]]
                 return build(header, lambda name, shape: _array(archive, name, shape))
         except Exception as error:  # damage surfaces as many kinds of error in zipfile and NumPy
             raise ValueError(

@@ -1,13 +1,57 @@
-"""A network as a PyTorch module that does not need this library."""
+"""A network, or a sum of them, as a PyTorch module that does not need this library.
 
+Each is traced into PyTorch's own operations, so that it pickles, scripts and exports alone.
+"""
+
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
 import torch
+from numpy.typing import ArrayLike
 
+from .encoding import Column, Term, expanded, total
 from .network import Network
 
 
 def module(network: Network) -> torch.nn.Module:
-    """Traced into PyTorch's own operations, so that it pickles, scripts and exports alone."""
     return torch.fx.symbolic_trace(_Blocks(network))
+
+
+def blend_module(columns: Sequence[Column], terms: Sequence[Term]) -> torch.nn.Module:
+    """It takes one number for each column."""
+    return torch.fx.symbolic_trace(_Sum(columns, terms))
+
+
+class _Ops:
+    """The `ops` of the formulas: PyTorch's own, and four more."""
+
+    def __getattr__(self, name: str) -> Any:
+        return getattr(torch, name)
+
+    def constant(self, array: ArrayLike) -> torch.Tensor:
+        return torch.tensor(np.array(array, float))
+
+    def filled(self, x: torch.Tensor, value: float) -> torch.Tensor:
+        return x.masked_fill(torch.isnan(x), value)
+
+    def lookup(self, table: ArrayLike, rows: torch.Tensor) -> torch.Tensor:
+        flat = torch.index_select(self.constant(table), 0, rows.long().flatten())
+        return torch.unflatten(flat, 0, rows.shape)
+
+    def columns(self, x: torch.Tensor, numbers: ArrayLike) -> torch.Tensor:
+        return torch.index_select(x, -1, torch.tensor(numbers))
+
+
+class _Sum(torch.nn.Module):
+    def __init__(self, columns: Sequence[Column], terms: Sequence[Term]) -> None:
+        super().__init__()
+        self.columns, self.terms = columns, terms
+        self.parts = torch.nn.ModuleList(_Blocks(term.network) for term in terms)
+
+    def forward(self, x: torch.Tensor) -> torch.Tensor:
+        bases = expanded(_Ops(), self.columns, x.type_as(self.parts[0].input_shift))
+        return total(_Ops(), self.terms, self.parts, bases)
 
 
 class _Blocks(torch.nn.Module):
@@ -28,7 +72,7 @@ class _Blocks(torch.nn.Module):
         for layer in range(depth):
             W, b = self._layer(layer)
             z = torch.einsum("noi,...ni->...no" if layer else "noi,...i->...no", W, h) + b
-            h = network.activate(torch, z)
+            h = network.activate(_Ops(), z)
         y = torch.nn.functional.linear(h.flatten(-2) if depth else h, *self._layer(depth))
         return y.squeeze(-1) if network.vector else y
 

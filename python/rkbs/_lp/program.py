@@ -19,7 +19,7 @@ _ROUNDING = 1e-14  # the least pivot that still means something
 class Prices(NamedTuple):
     """What a residual costs, against a cost of 1 for each unit of the coefficients."""
 
-    over: Array  # for each row, where the function is above its target
+    over: Array  # for each entry of Y, where the function is above its target
     under: Array
     largest: float = 0.0  # for the largest residual of all
 
@@ -66,7 +66,7 @@ class Program:
             [
                 np.outer([1.0, np.inf], self._typical / self._sizes),
                 np.zeros((2, len(constants))),
-                np.repeat([prices.under, prices.over], t, axis=1) * self._typical,
+                np.array([prices.under, prices.over]) * self._typical,
             ]
         )
 

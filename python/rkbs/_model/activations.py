@@ -1,8 +1,31 @@
 """The activations that take an argument. The others are names, which the core knows."""
 
+from __future__ import annotations
+
+import functools
+import math
 from dataclasses import dataclass
 
+import numpy as np
+
 from .._base import checks
+from .._base.checks import Array
+from .._base.native import core
+from .._formats import npz
+from . import spline
+from .spline import Function, Spline
+
+
+@dataclass(frozen=True)
+class _Settings:
+    least_reach: float = 32  # that standardised data need of a pre-activation
+    most_growth: float = 8  # a deep atom of a higher power would leave single precision
+    whole_growth: float = 0.02  # a measured power this close to a whole number is that number
+    step: float = 1e-6  # of the differences that check a derivative,
+    slope_error: float = 1e-4  # which then err by far less than this share of the largest slope
+
+
+_SETTINGS = _Settings()
 
 
 @dataclass(frozen=True)
@@ -13,3 +36,84 @@ class LeakyReLU:
 
     def __post_init__(self) -> None:
         object.__setattr__(self, "slope", checks.number("slope", self.slope, -1, 1))
+
+
+@dataclass(frozen=True, init=False, repr=False)
+class Activation:
+    """Any continuous function of polynomial growth, applied to each entry of a NumPy array.
+
+    It is sampled once, and replaced by a spline that equals it to 1e-9 of its size. That reaches
+    |z| = 1e9, or a few hundred if the function oscillates: a call that needs more raises
+    ValueError. A kink must lie on a multiple of 1/128. Slopes come from the spline, so a given
+    `derivative` is only checked against the function.
+    """
+
+    _spline: Spline
+    _growth: float  # the power of |z| that bounds it
+    _leak: float | None  # its slope below 0, if it is a rectifier
+
+    def __init__(self, function: Function, derivative: Function | None = None) -> None:
+        if not callable(function) or not (derivative is None or callable(derivative)):
+            raise ValueError("Activation takes a function, and optionally its derivative.")
+        sample = functools.partial(spline.evaluated, "The activation", function)
+        _growth(sample, _SETTINGS.least_reach)
+        fit = spline.fitted(sample)
+        if fit.reach < _SETTINGS.least_reach:
+            raise ValueError(f"The activation {spline.obstacle(sample, fit)}.")
+        if derivative is not None:
+            _check_derivative(sample, derivative)
+        leak = -float(sample(-np.ones(1))[0])
+        straight = np.allclose(fit.values, fit.points * np.where(fit.points < 0, leak, 1), 1e-14, 0)
+        self._set(
+            fit.spline, _growth(sample, fit.reach), leak if straight and abs(leak) < 1 else None
+        )
+
+    def __repr__(self) -> str:
+        return f"Activation(a spline that grows like |z|^{self._growth:.3g})"
+
+    def _set(self, table: Spline, growth: float, leak: float | None) -> None:
+        vars(self).update(_spline=table, _growth=growth, _leak=leak)
+
+    @property
+    def _core(self) -> core.Activation:
+        if self._leak is not None:
+            return core.Activation("leaky_relu", self._leak)
+        return core.Activation(core.Spline(*self._spline.pieces), self._growth)
+
+    def _store(self, write: npz.Writer) -> npz.Header:
+        return self._spline.store(write) | {"growth": self._growth, "leak": self._leak}
+
+    @classmethod
+    def _restored(cls, header: npz.Header, read: npz.Reader) -> Activation:
+        activation, leak = cls.__new__(cls), header["leak"]
+        growth = checks.number("growth", header["growth"], -1)
+        activation._set(Spline.restored(header, read), growth, leak and LeakyReLU(leak).slope)
+        return activation
+
+
+def _growth(sample: Function, reach: float) -> float:
+    """The power with which its largest size grows up to `reach`. NaN is left to the fit."""
+    z = np.linspace(-reach, reach, 4001)
+    sizes = np.nan_to_num(np.abs(sample(z)), nan=0.0, posinf=np.inf)
+    half, whole = sizes[np.abs(z) <= reach / 2].max(), sizes.max()
+    if whole > 2**_SETTINGS.most_growth * half > 0:
+        raise ValueError(
+            f"The activation grows too fast: from {half:.3g} to {whole:.3g} as |z| doubles to "
+            f"{reach:.3g}. It may grow at most like |z|^{_SETTINGS.most_growth}."
+        )
+    power = math.log2(whole / half) if 0 < half < np.inf else 0.0
+    return float(round(power)) if abs(power - round(power)) < _SETTINGS.whole_growth else power
+
+
+def _check_derivative(sample: Function, derivative: Function) -> None:
+    z: Array = (np.arange(-512, 512) + 0.3) / 128  # clear of where a kink may lie
+    expected = np.subtract(sample(z + _SETTINGS.step), sample(z - _SETTINGS.step))
+    expected /= 2 * _SETTINGS.step
+    given = spline.evaluated("derivative", derivative, z)
+    wrong = ~(np.abs(given - expected) <= _SETTINGS.slope_error * np.abs(expected).max())
+    if wrong.any():
+        at = wrong.argmax()
+        raise ValueError(
+            f"derivative gives {given[at]:.6g} at {z[at]:.4g}, where the activation has the slope "
+            f"{expected[at]:.6g}. Mend it, or leave it out."
+        )

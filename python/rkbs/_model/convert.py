@@ -1,5 +1,6 @@
 """Ordinary networks as atoms (Theorem 10), in the cheapest equivalent form that is easy to find."""
 
+import math
 from collections.abc import Iterable
 from itertools import pairwise
 
@@ -8,9 +9,11 @@ from numpy.typing import ArrayLike
 
 from .._base import checks
 from .._base.checks import Array
+from .._base.rows import equal_rows
 from .kernel import Kernel
 from .layout import Layers
 
+_EQUAL_DIGITS = 12  # that rescaling leaves of a parameter
 _SWEEPS = 200  # of balancing, which converges linearly: this reaches rounding
 
 
@@ -50,6 +53,35 @@ def narrowed(space: Kernel, thetas: Array, coefficients: Array) -> tuple[Array, 
     if unpadded is not None:
         return unpadded, coefficients
     return _priced(space._narrow, _split(folded(space, thetas, coefficients), 1))
+
+
+def cheapest(space: Kernel, thetas: Array, coefficients: Array) -> float:
+    """The least total variation that merging equal networks and rescaling them can reach."""
+    layers = _merged(folded(space, thetas, coefficients))
+    forms = [(space, layers)]
+    if space.widths:
+        forms += [(space._narrow, _split(layers, 1))]
+    totals = [float(np.abs(coefficients).sum())]
+    for where, form in forms:
+        merged = _merged(folded(where, *_priced(where, form)))
+        totals += [_priced(where, each)[1].sum() for each in (form, merged)]
+    return float(min(totals))
+
+
+def _merged(layers: Layers) -> Layers:
+    """With one network for each set whose hidden layers are equal up to rounding."""
+    *hidden, output = layers
+    count = len(output[1])
+    keys = [part.reshape(count, math.prod(part.shape[1:])) for layer in hidden for part in layer]
+    mantissas, exponents = np.frexp(np.hstack([np.zeros((count, 1)), *keys]))
+    first, sets = equal_rows(np.ldexp(mantissas.round(_EQUAL_DIGITS), exponents))
+    sums = []
+    for part in output:
+        total, size = np.zeros((2, len(first), *part.shape[1:]))
+        np.add.at(total, sets, part)
+        np.add.at(size, sets, np.abs(part))
+        sums.append(total * (np.abs(total) > 10.0**-_EQUAL_DIGITS * size))
+    return [*((W[first], b[first]) for W, b in hidden), (sums[0], sums[1])]
 
 
 def folded(space: Kernel, thetas: Array, coefficients: Array) -> Layers:
@@ -110,7 +142,7 @@ def _trimmed(layers: Layers) -> Layers:
     for k in reversed(range(len(layers) - 1)):
         (W, b), (V, bias) = layers[k : k + 2]
         used = np.abs(V).sum(axis=1) > 0
-        order = np.argsort(~used, axis=1, kind="stable")[:, : max(1, used.sum(axis=1).max())]
+        order = np.argsort(~used, axis=1, kind="stable")[:, : used.sum(axis=1).max(initial=1)]
         W, b = W * used[:, :, None], b * used
         layers[k] = np.take_along_axis(W, order[:, :, None], 1), np.take_along_axis(b, order, 1)
         layers[k + 1] = np.take_along_axis(V, order[:, None, :], 2), bias
@@ -127,6 +159,8 @@ def _priced(space: Kernel, layers: Layers) -> tuple[Array, Array]:
         np.abs(layers[-1][0]).sum(axis=(1, 2)) + np.abs(layers[-1][1]).sum(axis=1)
     )
     layers = [(W[live], b[live]) for W, b in _trimmed(layers)]
+    thetas = space._padded(layers)
+    layers = space.unpack(thetas / space._stretch)  # a unit's scale trades just as well in these
     weight, log_gain = space.weight._core, np.zeros(len(live))
     for _ in range(_SWEEPS if space._rectified else 1):
         if space._rectified:
@@ -136,9 +170,9 @@ def _priced(space: Kernel, layers: Layers) -> tuple[Array, Array]:
         layers[-1][0][:] *= factor[:, None, None]
         layers[-1][1][:] *= factor[:, None]
         log_gain -= np.log(factor)
-    thetas = space._padded(layers)
+    thetas = space.pack(layers) * space._stretch
     with np.errstate(over="ignore"):
-        return thetas, np.exp(log_gain - weight.log_value(np.square(thetas).sum(axis=1)))
+        return thetas, np.exp(log_gain - space._log_rho(thetas))
 
 
 def _balance(layers: Layers) -> None:

@@ -1,5 +1,6 @@
 """The dual function g and its peaks, the paper's (47) and (56)."""
 
+from collections.abc import Callable
 from concurrent.futures import Executor
 
 import numpy as np
@@ -46,6 +47,19 @@ class DualFunction:
     def gradient(self, thetas: ArrayLike, threads: int | None = None) -> Array:
         """The gradient of g, in the shape of `thetas`. A rectifier's slope at 0 is its left one."""
         return self.value_and_gradient(thetas, threads)[1]
+
+    def pair(self, f: Callable[[Array], Array]) -> float:
+        """The paper's (28) for an Expansion f: the sum of its coefficients times g at its thetas.
+
+        By the reproducing property that is the sum of C * f(X), in which an intercept counts too.
+        """
+        other = getattr(f, "space", None)
+        if not isinstance(other, Kernel) or (other.inputs, other.outputs) != (
+            self.X.shape[1],
+            self.C.shape[1],
+        ):
+            raise ValueError(f"f must be an Expansion with the inputs and outputs of {self.space}.")
+        return float((self.C * f(self.X).reshape(self.C.shape)).sum())
 
     def peaks(
         self,

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import dataclasses
 import functools
 import numbers
 import sys
@@ -13,21 +12,20 @@ import numpy as np
 from numpy.typing import ArrayLike, DTypeLike
 
 from .._base import checks
-from .._base.budget import control
+from .._base.budget import control_for
 from .._base.checks import Array
 from .._base.native import core
 from .._formats import npz
 from .._formats.files import File
 from .._formats.network import Network
 from . import convert, precision
-from .activations import LeakyReLU
 from .layout import Layers
 from .space import Space
-from .weights import WEIGHTS
 
 if TYPE_CHECKING:
     import torch
 
+FORMAT = "rkbs.Expansion"
 SCALINGS = ("input_shift", "input_scale", "output_scale")
 _ARRAYS = ("thetas", "coefficients", "intercept", *SCALINGS)
 
@@ -90,9 +88,7 @@ class Expansion:
     def __call__(self, X: ArrayLike, threads: int | None = None) -> Array:
         """f at each row of X: shape (m, t), or (m,) if `vector`. One row (s,) drops that axis."""
         rows, one = self._rows(X, 1)
-        Z = self._core.values(rows, _control(rows, threads))
-        if self._scaled:
-            Z = Z * self.output_scale + self.intercept
+        Z = self._core.values(rows, control_for(rows, threads))
         if self.vector:
             Z = Z[:, 0]
         return Z[0] if one else Z
@@ -100,11 +96,11 @@ class Expansion:
     def jacobian(self, X: ArrayLike, threads: int | None = None) -> Array:
         """The derivatives of f in x: shape (m, t, s), or (t, s) from one row of shape (s,)."""
         rows, one = self._rows(X, self.space.inputs)
-        J = self._core.jacobian(rows, _control(rows, threads)).reshape(
+        J = self._core.jacobian(rows, control_for(rows, threads)).reshape(
             len(rows), -1, self.space.inputs
         )
         if self._scaled:
-            J = J * self.output_scale[:, None] / self.input_scale
+            J = J / self.input_scale
         return J[0] if one else J
 
     def to_layers(self) -> Layers:
@@ -144,19 +140,7 @@ class Expansion:
 
     def save(self, path: File) -> None:
         """Writes f for `rkbs.load`, to an open file, or to a path: whole or not at all."""
-        space, (activation, slope) = self.space, self.space._activation
-        header = {
-            "inputs": space.inputs,
-            "outputs": space.outputs,
-            "widths": space.widths,
-            "activation": activation,
-            "slope": slope,
-            "weight": {"kind": type(space.weight).__name__, **dataclasses.asdict(space.weight)},
-            "atoms": len(self.thetas),
-            "vector": self.vector,
-            "float64": self._needs and self._needs._asdict(),
-        }
-        npz.write(path, header, {name: getattr(self, name) for name in _ARRAYS})
+        npz.write(path, FORMAT, self._store)
 
     def to_torch(self) -> torch.nn.Module:
         """A float64 module equal to f, on raw inputs. It can be trained, and run without rkbs."""
@@ -172,15 +156,9 @@ class Expansion:
         """
         from .._formats.onnx import write
 
-        if dtype is not None and np.dtype(dtype) not in (np.float32, np.float64):
-            raise ValueError(f"dtype must be float32 or float64, got {dtype!r}.")
-        f = self
-        if len(f.thetas) == 0:  # runtimes handle empty matrices badly
-            f = f._with(thetas=np.zeros(f.space.n_parameters), coefficients=[0.0])
-        normal = np.random.default_rng(0).standard_normal((precision.PROBES, f.space.inputs))
-        needs = f._needs or f._needs_on(f.input_shift + f.input_scale * normal)
-        border = np.dtype(("f8" if needs.border else "f4") if dtype is None else dtype)
-        write(f._network(), path, border, np.float64 if needs.inside else border)
+        normal = np.random.default_rng(0).standard_normal((precision.PROBES, self.space.inputs))
+        needs = self._needs or self._needs_on(self.input_shift + self.input_scale * normal)
+        write(self._network(padded=True), path, *needs.types(dtype))
 
     def __add__(self, other: Expansion) -> Expansion:
         if isinstance(other, numbers.Real) and other == 0:  # where the built-in sum starts
@@ -250,8 +228,8 @@ class Expansion:
         space, thetas = self.space._narrow, self.space._unpadded(self.thetas)
         if thetas is None:
             space, thetas = self.space, self.thetas
-        intercept = self.intercept * (not self._scaled)
-        return core.Expansion(space._core, thetas, self.coefficients, intercept)
+        arrays = thetas, self.coefficients, self.intercept, self.output_scale
+        return core.Expansion(space._core, *arrays)
 
     def _rows(self, X: ArrayLike, results: int) -> tuple[Array, bool]:
         """X checked and scaled, and whether it was a single row."""
@@ -268,7 +246,10 @@ class Expansion:
         checks.result_size("The result", (len(X), space.outputs, results), "Pass X in parts.")
         return X, one
 
-    def _network(self) -> Network:
+    def _network(self, padded: bool = False) -> Network:
+        """If `padded` it has at least one atom, since runtimes handle empty matrices badly."""
+        if padded and len(self.thetas) == 0:
+            return self._with(thetas=np.zeros(self.space.n_parameters), coefficients=0.0)._network()
         *hidden, (V, bias) = convert.folded(self.space, self.thetas, self.coefficients)
         V = V * self.output_scale[:, None]
         V = V.transpose(1, 0, 2).reshape(self.space.outputs, -1) if hidden else V.sum(axis=0)
@@ -276,36 +257,32 @@ class Expansion:
         scaling = self.input_shift, self.input_scale
         return Network(*scaling, hidden, output, *self.space._activation, self.vector)
 
+    def _rounded(self) -> Expansion:
+        return self._with(thetas=self.thetas.astype(np.float32))
+
     def _needs_on(self, X: Array) -> precision.Needs:
-        rounded = self._with(thetas=self.thetas.astype(np.float32))
+        rounded = self._rounded()
         return precision.needs(lambda rows: self(rows, 1), lambda rows: rounded(rows, 1), X)
 
     def _fitted_to(self, X: Array) -> Expansion:
         """The same function, which remembers the precision that it needs on these rows."""
         return self._with(_needs=self._needs_on(X))
 
+    def _store(self, write: npz.Writer) -> npz.Header:
+        for name in _ARRAYS:
+            write(name, getattr(self, name))
+        needs = self._needs and self._needs._asdict()
+        own = {"atoms": len(self.thetas), "vector": self.vector, "float64": needs}
+        return self.space._store(write) | own
 
-def load(path: File) -> Expansion:
-    """What `Expansion.save` wrote to a path or an open file. Nothing in it is executed."""
-    return npz.read(path, _from_file)
-
-
-def _from_file(header: npz.Header, array: npz.Reader) -> Expansion:
-    weight = WEIGHTS[header["weight"].pop("kind")](**header["weight"])
-    name = header["activation"]
-    activation = LeakyReLU(header["slope"]) if name == "leaky_relu" else name
-    space = Space(header["inputs"], header["outputs"], header["widths"], activation, weight)
-    n, s, t = header["atoms"], space.inputs, space.outputs
-    shapes = ((n, space.n_parameters), (n,), (t,), (s,), (s,), (t,))
-    arrays = {name: array(name, shape) for name, shape in zip(_ARRAYS, shapes, strict=True)}
-    noted = header.get("float64")
-    needs = noted and precision.Needs(*(checks.flag(k, noted[k]) for k in precision.Needs._fields))
-    return Expansion(space, **arrays, vector=header["vector"], _needs=needs or None)
-
-
-def _control(rows: Array, threads: int | None) -> core.Control:
-    """One row is done before the default thread count could be looked up."""
-    return control(1 if threads is None and len(rows) == 1 else threads)
+    @classmethod
+    def _restored(cls, header: npz.Header, read: npz.Reader) -> Expansion:
+        space = Space._restored(header, read)
+        n, s, t = header["atoms"], space.inputs, space.outputs
+        shapes = ((n, space.n_parameters), (n,), (t,), (s,), (s,), (t,))
+        arrays = {name: read(name, shape) for name, shape in zip(_ARRAYS, shapes, strict=True)}
+        needs = precision.Needs.restored(header.get("float64"))
+        return cls(space, **arrays, vector=header["vector"], _needs=needs)
 
 
 def _vector(name: str, value: ArrayLike, length: int) -> Array:

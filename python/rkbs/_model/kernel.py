@@ -12,7 +12,9 @@ from .._base.budget import control
 from .._base.checks import Array
 from .._base.native import core
 from .._base.seeds import key
-from .activations import LeakyReLU
+from .._formats import npz
+from .._formats.network import Pieces
+from .activations import Activation, LeakyReLU
 from .layout import Layout
 from .weights import WEIGHTS, Gaussian, Weight
 
@@ -21,14 +23,16 @@ _STANDARD_ROWS = 256  # that stand in for data: enough to spread the hyperplanes
 
 @dataclass(frozen=True)
 class Kernel(Layout):
-    activation: str | LeakyReLU = "relu"
+    activation: str | LeakyReLU | Activation = "relu"
     weight: Weight = Gaussian()
 
     def __post_init__(self) -> None:
         super().__post_init__()
         if not isinstance(self.activation, str):
-            checks.exactly("activation", self.activation, [LeakyReLU], "a name or a LeakyReLU")
-        checks.exactly("weight", self.weight, WEIGHTS.values(), "a Gaussian or a Polynomial")
+            kinds, expected = (LeakyReLU, Activation), "a name, a LeakyReLU or Activation(function)"
+            checks.exactly("activation", self.activation, kinds, expected)
+        expected = "a Gaussian, a Polynomial or Radial(profile)"
+        checks.exactly("weight", self.weight, WEIGHTS.values(), expected)
         if self.activation == "leaky_relu":
             object.__setattr__(self, "activation", LeakyReLU())
         self._core  # noqa: B018 (the core checks the activation and condition (17))
@@ -74,20 +78,64 @@ class Kernel(Layout):
         core.kernel(self._core, X, thetas, out.reshape(len(thetas), -1), control(threads))
         return out
 
+    def weight_of(self, thetas: ArrayLike) -> Array:
+        """rho at each theta: shape (n,) from (n, P), and a number from (P,)."""
+        values = self._rho(self._thetas(checks.real_array("thetas", thetas)))
+        return values[0] if np.ndim(thetas) == 1 else values
+
     def _rho(self, thetas: Array) -> Array:
-        return np.exp(self.weight._core.log_value(np.square(thetas).sum(axis=1)))
+        return np.exp(self._log_rho(thetas))
+
+    def _log_rho(self, thetas: Array) -> Array:
+        return self.weight._core.log_value(np.square(thetas / self._stretch).sum(axis=1))
+
+    @functools.cached_property
+    def _stretch(self) -> Array:
+        """What each parameter is divided by before the weight sees it."""
+        sizes = [size for rows, columns in self._shapes for size in (rows * columns, rows)]
+        return np.repeat(self.weight._scales(len(self._shapes)) or np.ones(len(sizes)), sizes)
 
     @property
-    def _activation(self) -> tuple[str, float]:
-        """Its name, and its slope below zero if it has one."""
+    def _activation(self) -> tuple[str, float | Pieces]:
+        """Its name, and its slope below zero or its spline."""
+        if isinstance(self.activation, Activation):
+            return "spline", self.activation._spline.pieces
         if isinstance(self.activation, LeakyReLU):
             return "leaky_relu", self.activation.slope
         return self.activation, 0.0
 
     @functools.cached_property
     def _core(self) -> core.Space:
-        weight = self.weight._core
-        return core.Space(self.inputs, self.widths, self.outputs, *self._activation, weight)
+        given, scales = self.activation, self.weight._scales(len(self._shapes))
+        if isinstance(given, Activation):
+            sigma = given._core
+        else:
+            sigma = core.Activation(self._activation[0], getattr(given, "slope", 0.0))
+        return core.Space(self.inputs, self.widths, self.outputs, sigma, self.weight._core, scales)
+
+    def _store(self, write: npz.Writer) -> npz.Header:
+        weight = self.weight._store(npz.within("weight", write))
+        header = {
+            "inputs": self.inputs,
+            "outputs": self.outputs,
+            "widths": self.widths,
+            "activation": self._activation[0],
+            "slope": getattr(self.activation, "slope", 0.0),
+            "weight": {"kind": type(self.weight).__name__, **weight},
+        }
+        if isinstance(self.activation, Activation):
+            header["spline"] = self.activation._store(npz.within("activation", write))
+        return header
+
+    @classmethod
+    def _restored(cls, header: npz.Header, read: npz.Reader) -> Self:
+        kind, activation = WEIGHTS[header["weight"].pop("kind")], header["activation"]
+        weight = kind._restored(header["weight"], npz.within("weight", read))
+        if activation == "leaky_relu":
+            activation = LeakyReLU(header["slope"])
+        elif activation == "spline":
+            activation = Activation._restored(header["spline"], npz.within("activation", read))
+        return cls(header["inputs"], header["outputs"], header["widths"], activation, weight)
 
     @property
     def _rectified(self) -> bool:

@@ -1,11 +1,12 @@
 """Whether single precision is enough to compute a function on given rows."""
 
 from collections.abc import Callable
-from typing import NamedTuple
+from typing import Any, NamedTuple, Self
 
 import numpy as np
+from numpy.typing import DTypeLike
 
-from .._base.checks import Array
+from .._base.checks import Array, flag
 
 PROBES = 256  # rows: enough for the values' quartiles and nearly their largest error
 _ROUNDING = 1e-7  # of their range: equal targets are interpolated only about this well
@@ -19,6 +20,17 @@ class Needs(NamedTuple):
     border: bool  # for the inputs and the values
     inside: bool  # for the network between them
 
+    def types(self, dtype: DTypeLike | None) -> tuple[DTypeLike, DTypeLike]:
+        """Those of an export's border and inside, when `dtype` was asked for."""
+        if dtype is not None and np.dtype(dtype) not in (np.float32, np.float64):
+            raise ValueError(f"dtype must be float32 or float64, got {dtype!r}.")
+        border = np.dtype(("f8" if self.border else "f4") if dtype is None else dtype)
+        return border, np.float64 if self.inside else border
+
+    @classmethod
+    def restored(cls, noted: Any) -> Self | None:
+        return cls(*(flag(name, noted[name]) for name in cls._fields)) if noted else None
+
 
 def needs(f: Callable[[Array], Array], rounded: Callable[[Array], Array], X: Array) -> Needs:
     """`rounded` is f with each parameter off by one rounding."""
@@ -26,7 +38,7 @@ def needs(f: Callable[[Array], Array], rounded: Callable[[Array], Array], X: Arr
     values = f(X)
     with np.errstate(over="ignore"):
         narrow = X.astype(np.float32).astype(float)
-        through = f(narrow).astype(np.float32) if np.isfinite(narrow).all() else np.inf
+        through = f(narrow).astype(np.float32) if not np.isinf(narrow).any() else np.inf
     border = _exceeds(through - values, values, _BORDER_ERROR)
     return Needs(border, border or _exceeds(rounded(X) - values, values, _INSIDE_ERROR))
 

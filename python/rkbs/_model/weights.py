@@ -1,33 +1,96 @@
 """The weights rho(theta) that make the kernel vanish at infinity."""
 
+from __future__ import annotations
+
+import dataclasses
+import functools
+import math
+import numbers
+import statistics
+from collections.abc import Sequence
 from dataclasses import dataclass
 
-from .._base.checks import number
+import numpy as np
+
+from .._base.checks import Array, number
 from .._base.native import core
+from .._formats import npz
+from . import spline
+from .spline import Function, Spline
 
 _SCALES = (1e-6, 1e6)  # beyond these, a deep atom would leave single precision
+_MOST_CONTRAST = 1e4  # between the scales of one weight, for the same reason
 _MOST_POWER = 1e6  # by then it is the Gaussian
+_LEAST_VALUE = 1e-290  # of a profile: a smaller one has lost digits
+_NEGLIGIBLE = 1e-30  # of a profile, against its value at 0: no peak lies that far out
+_LEAST_REACH = 1e6  # times a profile's own radius: nor that far
+
+
+class _Weight:
+    def _scales(self, layers: int) -> list[float]:
+        """For each layer, those of its matrix and its bias against the core's. Or none, for 1."""
+        return []
+
+    def _store(self, write: npz.Writer) -> npz.Header:
+        return dict(vars(self))
+
+    @classmethod
+    def _restored(cls, header: npz.Header, read: npz.Reader) -> Weight:
+        return cls(**header)  # type: ignore[return-value]
 
 
 @dataclass(frozen=True)
-class Gaussian:
-    """rho = exp(-|theta|^2 / scale^2). A scale of 1 is the paper's (18)."""
+class Gaussian(_Weight):
+    """rho = exp(-|theta|^2 / scale^2). A scale of 1 is the paper's (18).
 
-    scale: float = 1.0
+    `scale` may also have one number for each layer, the output layer included. `bias_scale`, in
+    either form, takes its place for the biases.
+    """
+
+    scale: float | Sequence[float] = 1.0
+    bias_scale: float | Sequence[float] | None = None
 
     def __post_init__(self) -> None:
-        object.__setattr__(self, "scale", number("scale", self.scale, *_SCALES))
+        for name, value in dataclasses.asdict(self).items():
+            if isinstance(value, list | tuple | np.ndarray) and np.ndim(value) == 1 and len(value):
+                object.__setattr__(self, name, tuple(number(name, v, *_SCALES) for v in value))
+            elif value is not None or name == "scale":
+                object.__setattr__(self, name, number(name, value, *_SCALES))
+        every = np.append(self.scale, self.bias_scale or self.scale)
+        if every.max() > _MOST_CONTRAST * every.min():
+            raise ValueError(f"The scales of {self} differ by over {_MOST_CONTRAST:g} times.")
+
+    def __repr__(self) -> str:
+        biases = f", bias_scale={self.bias_scale}" if self.bias_scale else ""
+        return f"Gaussian(scale={self.scale}{biases})"
+
+    @property
+    def _unit(self) -> float:
+        scale = self.scale
+        return statistics.geometric_mean(scale) if isinstance(scale, Sequence) else scale
 
     @property
     def _core(self) -> core.Weight:
-        return core.Gaussian(self.scale)
+        return core.Gaussian(self._unit)
+
+    def _scales(self, layers: int) -> list[float]:
+        if isinstance(self.scale, numbers.Real) and self.bias_scale is None:
+            return []
+        pair = self.scale, self.bias_scale or self.scale
+        if any(np.shape(each) not in ((), (layers,)) for each in pair):
+            raise ValueError(
+                f"{self} must have one number, or one for each of the {layers} layers: the hidden "
+                "ones and the output layer."
+            )
+        return (np.column_stack([np.full(layers, v) for v in pair]).ravel() / self._unit).tolist()
 
 
 @dataclass(frozen=True)
-class Polynomial:
+class Polynomial(_Weight):
     """rho = (1 + |theta|^2 / scale^2)^-power.
 
-    Condition (17) needs 2 * power to exceed the number of layers, or 1 for a bounded activation.
+    Condition (17) needs 2 * power to exceed the degree of the network in theta. That is the number
+    of layers for an activation that grows linearly, and 1 for a bounded one.
     """
 
     power: float
@@ -42,5 +105,77 @@ class Polynomial:
         return core.Polynomial(self.power, self.scale)
 
 
-Weight = Gaussian | Polynomial
-WEIGHTS: dict[str, type[Weight]] = {"Gaussian": Gaussian, "Polynomial": Polynomial}
+@dataclass(frozen=True, init=False, repr=False)
+class Radial(_Weight):
+    """rho = profile(|theta|), for a positive, decreasing function of a NumPy array.
+
+    It is sampled once, and its logarithm is replaced by a spline. A space refuses it unless it
+    falls faster than the network grows, which is condition (17).
+    """
+
+    _spline: Spline
+    _unit: float  # of the spline's argument
+    _decay: float  # the power of |theta| with which it falls at last
+
+    def __init__(self, profile: Function) -> None:
+        if not callable(profile):
+            raise ValueError(f"Radial takes a function of |theta|, got {profile!r}.")
+        sample = functools.partial(spline.evaluated, "The profile", profile)
+        unit = _radius(sample) / 2
+
+        def logarithm(z: Array) -> Array:
+            values = sample(np.abs(z) * unit)
+            return np.log(np.where(values > _LEAST_VALUE, values, np.nan))
+
+        fit = spline.fitted(logarithm, least_size=1.0)
+        logs = fit.values[:, 0].ravel()[np.argsort(fit.points[:, 0].ravel(), kind="stable")]
+        if (np.diff(logs) > 1e-9).any():
+            raise ValueError("The profile must be decreasing, but it rises somewhere.")
+        fallen = len(logs) and logs[-1] - logs[0] < math.log(_NEGLIGIBLE)
+        if not fallen and fit.reach < _LEAST_REACH:
+            why = spline.obstacle(logarithm, fit, unit)
+            raise ValueError(f"The profile must be positive and smooth, but its logarithm {why}.")
+        near, far = logarithm(fit.reach * np.array([0.99, 1.0]))
+        self._set(fit.spline, unit, round(float(far - near) / math.log(0.99), 6))
+
+    def __repr__(self) -> str:
+        return f"Radial(a profile that halves by |theta| = {2 * self._unit:g})"
+
+    def _set(self, table: Spline, unit: float, decay: float) -> None:
+        vars(self).update(_spline=table, _unit=unit, _decay=decay)
+
+    @property
+    def _core(self) -> core.Weight:
+        return core.Radial(core.Spline(*self._spline.pieces), self._unit, self._decay)
+
+    def _store(self, write: npz.Writer) -> npz.Header:
+        return self._spline.store(write) | {"unit": self._unit, "decay": self._decay}
+
+    @classmethod
+    def _restored(cls, header: npz.Header, read: npz.Reader) -> Radial:
+        weight, sizes = cls.__new__(cls), (number(k, header[k]) for k in ("unit", "decay"))
+        weight._set(Spline.restored(header, read), *sizes)
+        return weight
+
+
+def _radius(sample: Function) -> float:
+    """The least power of two by which the profile has fallen to half."""
+    radii = np.exp2(np.arange(*np.log2(_SCALES).round()))
+    top, *values = np.asarray(sample(np.append(0.0, radii)))
+    if not 1 / _NEGLIGIBLE > top > _NEGLIGIBLE:
+        raise ValueError(f"The profile must be positive and of moderate size at 0, but is {top}.")
+    halved = np.flatnonzero(~(np.array(values) > top / 2))
+    if not len(halved) or halved[0] == 0:
+        raise ValueError(
+            "The profile must be decreasing, and for condition (17) fall to 0. It must halve "
+            f"somewhere between |theta| = {_SCALES[0]:g} and {_SCALES[1]:g}."
+        )
+    return float(radii[halved[0]])
+
+
+Weight = Gaussian | Polynomial | Radial
+WEIGHTS: dict[str, type[Weight]] = {
+    "Gaussian": Gaussian,
+    "Polynomial": Polynomial,
+    "Radial": Radial,
+}

@@ -68,7 +68,8 @@ class Certificate:
         space = problem.narrow
         shallow = space._rectified and space.widths == (1,)
         cheap = not space.widths or (shallow and space.inputs <= _SETTINGS.cheap_inputs)
-        return cls(tol, _SETTINGS.cheap_cells if cheap and problem.loss.conjugate else 0)
+        wanted = cheap and space._core.provable and problem.loss.conjugate
+        return cls(tol, _SETTINGS.cheap_cells if wanted else 0)
 
     @property
     def insists(self) -> bool:
@@ -151,6 +152,7 @@ def roundoff(C: Array, iterate: Iterate) -> float:
     problem = iterate.problem
     sizes = np.abs(problem.Y) + np.abs(iterate.Z) + np.abs(iterate.atoms.intercept)
     terms = float((np.abs(C) * sizes).sum()) + abs(iterate.objective)
+    terms += problem.loss.logarithmic * float(np.abs(C).sum())
     terms += problem.loss.labels * problem.Y.shape[1] * float(problem.weights.sum())
     return _EPSILON * (C.size + _SETTINGS.operations) * terms
 

@@ -159,7 +159,8 @@ class AugmentedLagrangian(Continuation):
         if not finish.wants_vertex(iterate):
             return finish.tidied(iterate, self.aim, budget)
         iterate, pool = finish.sharpened(iterate, pool, self.aim, budget)
-        return finish.vertex(iterate, pool, finish.first_penalty(iterate), self.aim, budget)
+        vertex = finish.vertex(iterate, pool, finish.first_penalty(iterate), self.aim, budget)
+        return vertex and finish.patched(vertex, self.aim, budget)
 
     def due(self, iterate: Iterate, best: Incumbent, gap: float) -> bool:
         ripe = gap < _SETTINGS.ripe_gap and self.bias(iterate) < _SETTINGS.ripe_bias

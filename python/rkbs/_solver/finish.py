@@ -10,9 +10,9 @@ from .._base.native import core
 from .._lp import highs
 from .._lp.program import Prices, Program, Vertex
 from .._model.convert import unsigned
-from .._model.losses import Maximum
+from .._model.losses import Maximum, Squared
 from .effort import Effort
-from .iterate import Iterate
+from .iterate import Iterate, Surrogate
 from .pool import Pool
 from .problem import Atoms, Problem
 from .steps import candidates, merged, moved, refit
@@ -30,6 +30,11 @@ class _Settings:
     passes: int = 3  # over the pool after each, since a refit raises other peaks
     settled: float = 0.01  # a dual that moves by less leaves HiGHS only a few pivots
     most_noise: float = 1e-5  # against lam: with more, a sharper refit would be led by rounding
+    patchable: float = 1e-5  # of max|Y|: a larger miss would cost too much to patch
+    patches: int = 4  # random atoms for each equation, of which the best are offered,
+    patchings: int = 30  # at most this many times
+    patch_lam: float = 1e-7  # against a miss of 1: it leaves far less than is allowed
+    patch_cost: float = 0.3  # of tol
     radii: tuple[float, ...] = (1e-2, 1e-3, 3e-5, 3e-8)  # tried for merging, the boldest first
     exact_radius: float = 3e-11  # changes the predictions by no more than rounding
     mending: int = 30  # evaluations, to bring merged atoms to their common peak
@@ -59,7 +64,9 @@ def solve_program(
         values = np.empty((len(start.thetas), problem.Y.size))
         core.kernel(problem.narrow._core, problem.X, start.thetas, values, budget.control())
         slopes = (penalty, penalty) if problem.interpolates else problem.loss._slopes
-        prices = Prices(*np.outer(slopes, problem.weights / problem.lam))
+        units = problem.weights[:, None] / problem.lam
+        over = np.where(problem.sides > 0, 0.0, slopes[0] * units).ravel()
+        prices = Prices(over, np.where(problem.sides < 0, 0.0, slopes[1] * units).ravel())
         if isinstance(problem.loss, Maximum):
             prices = Prices(0 * prices.over, 0 * prices.under, 1 / problem.lam)
         program = Program(values, start.coefficients, problem.Y, problem.intercept, prices, budget)
@@ -106,6 +113,36 @@ def sharpened(iterate: Iterate, pool: Pool, tol: float, budget: Budget) -> tuple
         if np.abs(iterate.C - before).max() < _SETTINGS.settled * np.abs(before).max():
             break
     return iterate, pool
+
+
+def patched(iterate: Iterate, tol: float, budget: Budget) -> Iterate:
+    """Makes up the last misses of an interpolant by random atoms, if that costs next to nothing.
+
+    Where a few atoms fit all the rows, the dual has few peaks, and no program over those can
+    remove what their inexact places leave.
+    """
+    problem, R = iterate.problem, iterate.problem.residual(iterate.Z)
+    nearly = np.abs(R).max() < _SETTINGS.patchable * np.abs(problem.Y).max()
+    suited = problem.interpolates and problem.narrow._rectified  # smooth atoms would not span them
+    if not (suited and nearly) or problem.fits(iterate.Z) or budget.expired:
+        return iterate
+    size, space = np.abs(R).max(), problem.narrow
+    rest = replace(problem, Y=R / size, loss=Squared(), lam=_SETTINGS.patch_lam, intercept=False)
+    patch = Surrogate.of(rest).at(rest.atoms(None), budget)
+    for number in range(_SETTINGS.patchings):
+        thetas = core.sample(
+            space._core, problem.X, number, _SETTINGS.patches * R.size, budget.control()
+        )
+        patch = refit(patch, candidates(patch, thetas, Effort(), budget), Effort(), budget)
+        if problem.fits(iterate.Z + size * patch.Z) or budget.expired:
+            break
+    extra = patch.atoms.thetas, size * patch.atoms.coefficients
+    atoms = Atoms(
+        *map(np.concatenate, zip(iterate.atoms, extra, strict=False)), iterate.atoms.intercept
+    )
+    after = iterate.surrogate.at(atoms, budget)
+    cheap = atoms.norm < (1 + _SETTINGS.patch_cost * tol) * iterate.atoms.norm
+    return replace(after, C=iterate.C) if cheap and problem.fits(after.Z) else iterate
 
 
 def tidied(iterate: Iterate, tol: float, budget: Budget) -> Iterate:

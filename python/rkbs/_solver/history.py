@@ -6,7 +6,7 @@ from typing import Literal
 
 from .._model.expansion import Expansion
 
-Status = Literal["converged", "time_limit", "round_limit", "stalled", "stopped"]
+Status = Literal["converged", "stationary", "time_limit", "round_limit", "stalled", "stopped"]
 
 
 def relative_gap(objective: float, dual_objective: float) -> float:

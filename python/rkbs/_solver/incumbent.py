@@ -24,7 +24,7 @@ class Incumbent(NamedTuple):
     def of(cls, iterate: Iterate) -> "Incumbent":
         problem, atoms, Z = iterate.problem, iterate.atoms, iterate.Z
         if problem.interpolates and not problem.fits(Z):
-            return cls(atoms, Z, math.inf, math.sqrt(np.square(problem.Y - Z).sum()))
+            return cls(atoms, Z, math.inf, math.sqrt(np.square(problem.residual(Z)).sum()))
         return cls(atoms, Z, iterate.objective)
 
     def against(self, iterate: Iterate | None, good_enough: float = 0.0) -> "Incumbent":

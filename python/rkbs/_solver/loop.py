@@ -1,4 +1,4 @@
-"""The loop that every convex problem shares. docs/method.md walks through `rounds`."""
+"""The loop that every solver shares. docs/method.md walks through `rounds`."""
 
 import contextlib
 import math
@@ -39,7 +39,9 @@ def rounds(state: State, monitor: Monitor, budget: Budget) -> tuple[State, Statu
         peaks, highest, pool = pool.search(probe.C, iterate, effort, budget)
         bound = bound.updated(probe, effort.shortfall * highest, peaks.thetas, iterate, budget)
 
-        state = State(iterate, continuation, pool, bound, certificate, best.against(iterate))
+        # Without convexity, a bound says only how far its own iterate is from stationary.
+        best = best.against(iterate, 0.0 if iterate.problem.loss._convex else math.inf)
+        state = State(iterate, continuation, pool, bound, certificate, best)
         if state.gap <= certificate.aim:
             state = certify(state, budget)
         else:

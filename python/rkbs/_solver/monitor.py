@@ -46,7 +46,8 @@ class Monitor:
         best, gap, tol = state.best, state.gap, self._settings.tol
         number, seconds = len(self.history) + 1, time.monotonic() - self._began
         count, starts = len(best.atoms.thetas), state.pool.starts - self._starts
-        self.history.append(Round(number, seconds, best.objective, state.lower, count, starts))
+        lower = state.lower if self._problem.loss._convex else 0.0
+        self.history.append(Round(number, seconds, best.objective, lower, count, starts))
         self.best, self._starts = best, state.pool.starts
         share = math.log(max(gap, tol)) / math.log(tol)
         self._bar.show(share, f"estimated gap {gap:.2g}, {count} atoms")

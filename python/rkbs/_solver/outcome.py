@@ -4,7 +4,7 @@ from typing import NamedTuple
 
 from .._base.budget import PHASES
 from .._base.checks import Array
-from .._model import user_loss
+from .._model.losses import user
 from .certificate import Proof, roundoff, trivial_proof
 from .history import Round, Status, relative_gap
 from .incumbent import Incumbent
@@ -37,10 +37,12 @@ def outcome(state: State, status: Status, monitor: Monitor) -> Outcome:
         proof = proof if relative_gap(best.objective, proof.value) <= certificate.tol else None
     bound = bound.covering(best.atoms.thetas, budget)
     C, lower = proof or ((bound.C, bound.value) if bound.value > 0 else trivial_proof(iterate))
+    if not problem.loss._convex:
+        lower, status = 0.0, "stationary" if status == "converged" else status
     # An interpolant misses its targets a little, and is that much cheaper for it.
-    slack = problem.interpolates * abs(float((C * (problem.Y - best.Z)).sum()))
+    slack = problem.interpolates * abs(float((C * problem.residual(best.Z)).sum()))
     if not problem.loss.conjugate:
-        slack = user_loss.roundoff(best.objective, problem.Y.size)
+        slack = user.roundoff(best.objective, problem.Y.size)
     if not lower <= best.objective + slack + roundoff(C, iterate):
         raise _contradiction(problem, lower, best.objective)
     timings: dict[str, float] = {phase: budget.timings.get(phase, 0.0) for phase in PHASES}

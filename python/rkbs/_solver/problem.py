@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import functools
 from dataclasses import dataclass
 from typing import NamedTuple
 
@@ -15,7 +16,7 @@ from .._base.native import core
 from .._base.rows import equal_rows
 from .._model.convert import narrowed, unsigned
 from .._model.expansion import Expansion
-from .._model.losses import Equality, Loss
+from .._model.losses import Equality, Loss, Margin
 from .._model.space import Space
 
 RESIDUAL = 1e-8  # the most that an interpolant misses by, as a share of max|Y|
@@ -84,7 +85,7 @@ class Problem:
         if 0 < np.abs(Y).max() < 1 / checks.LARGEST_VALUE:
             raise ValueError("Y is so small that its square would underflow. Rescale it.")
         weights = checks.row_weights(sample_weight, len(X))
-        rows = _distinct_rows(X, Y) if isinstance(loss, Equality) else np.flatnonzero(weights)
+        rows = _distinct_rows(X, Y, loss) if isinstance(loss, Equality) else np.flatnonzero(weights)
         if intercept:
             loss._check_intercept(Y[rows])
         vector = given_Y.ndim == 1 and space.outputs == 1
@@ -112,11 +113,21 @@ class Problem:
         return self.loss._core(self.Y, self.weights, self.vector, centre, softness)
 
     def predict(self, atoms: Atoms, budget: Budget) -> Array:
-        return core.Expansion(self.narrow._core, *atoms).values(self.X, budget.control())
+        f = core.Expansion(self.narrow._core, *atoms, np.ones(self.space.outputs))
+        return f.values(self.X, budget.control())
+
+    @functools.cached_property
+    def sides(self) -> Array:
+        return self.loss._sides(self.Y)
+
+    def residual(self, Z: Array) -> Array:
+        """Y - Z, where it counts."""
+        R = self.Y - Z
+        return np.where(self.sides * R < 0, 0.0, R)
 
     def fits(self, Z: Array) -> bool:
         """Whether these predictions interpolate, with room for another order of summation."""
-        return bool(np.abs(Z - self.Y).max() <= RESIDUAL / 2 * np.abs(self.Y).max())
+        return bool(np.abs(self.residual(Z)).max() <= RESIDUAL / 2 * np.abs(self.Y).max())
 
     def price(self, C: Array, thetas: Array, budget: Budget) -> Array:
         """g at each theta."""
@@ -139,7 +150,8 @@ class Problem:
     def atoms(self, start: Expansion | None) -> Atoms:
         """The function to start from, by default a constant."""
         if start is None:
-            return Atoms(self.narrow._no_atoms, np.zeros(0), np.median(self.Y, 0) * self.intercept)
+            constant = self.loss._constant(self.Y, self.vector) * self.intercept
+            return Atoms(self.narrow._no_atoms, np.zeros(0), constant)
         if not isinstance(start, Expansion):
             raise ValueError(
                 f"start must be an Expansion, such as solution.function, got {type(start)}."
@@ -163,11 +175,11 @@ class Problem:
     def given_shape(self, C: Array) -> Array:
         """A dual in the shape of the user's Y, with zeros for the rows that were left out."""
         full = np.zeros((len(self.given_X), self.space.outputs))
-        full[self.rows] = C
+        np.add.at(full, self.rows, C)
         return checks.frozen(full[:, 0] if self.vector else full)
 
 
-def _distinct_rows(X: Array, Y: Array) -> NDArray[np.intp]:
+def _distinct_rows(X: Array, Y: Array, loss: Loss) -> NDArray[np.intp]:
     """The first of each set of equal rows of X, whose targets must agree."""
     first, group = equal_rows(X)
     leader = first[group]
@@ -175,8 +187,10 @@ def _distinct_rows(X: Array, Y: Array) -> NDArray[np.intp]:
     if len(clashes):
         pairs = ", ".join(f"{leader[row]} and {row}" for row in clashes[:_MOST_CLASHES])
         more = f" (of {len(clashes)} pairs)" if len(clashes) > _MOST_CLASHES else ""
+        remedy = "interpolates them. Use rkbs.regularize, with lam=0 for the closest fit"
+        if isinstance(loss, Margin):
+            remedy = 'separates them. Use rkbs.regularize with loss="hinge"'
         raise ValueError(
-            f"X has equal rows whose targets in Y differ: rows {pairs}{more}. No function "
-            "interpolates them. Use rkbs.regularize, or average their targets."
+            f"X has equal rows whose targets in Y differ: rows {pairs}{more}. No function {remedy}."
         )
     return np.sort(first)

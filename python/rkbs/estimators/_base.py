@@ -3,50 +3,37 @@
 import contextlib
 import math
 import warnings
-from collections.abc import Iterable, Iterator, Sequence
-from dataclasses import dataclass, replace
+from collections.abc import Iterator, Sequence
 from typing import Any
 
 import numpy as np
 import sklearn.exceptions
-from joblib import Parallel, effective_n_jobs
-from numpy.typing import ArrayLike
 from sklearn.base import BaseEstimator
-from sklearn.utils import check_random_state
+from sklearn.utils import Tags, check_array, check_consistent_length, check_random_state
 from sklearn.utils.validation import check_is_fitted, validate_data
 
 from .. import solution
-from .._base import checks
+from .._base import checks, frames
 from .._base.budget import Budget
 from .._base.checks import Array
-from .._base.threads import thread_count
-from .._model.activations import LeakyReLU
+from .._model.blend import Blend
+from .._model.columns import Columns
 from .._model.expansion import Expansion
 from .._model.losses import Loss
-from .._model.space import Space
-from .._model.weights import Gaussian
-from ._folds import Fold, Given, make_folds
-from ._hurry import within_time
-from ._scaling import Scaling
-from ._selection import Candidate, Selection
-from ._solving import Solver
-from ._table import Part, Table
+from ._assembly import as_expansion, assembled, importances
+from ._columns import described
+from ._fitting import Fit, continued, fitted, members_of, recipe_of
+from ._folds import Given
+from ._intake import Intake
+from ._request import requested
+from ._selection import Selection
+from ._table import Table
+from ._targets import Targets
+from ._warm import Extent, Memory
+from ._workers import Workers, working
 
-LARGEST_RAW = 1e300  # whose differences are still finite
-
-
-@dataclass(frozen=True)
-class _Settings:
-    # Saturating units at a large scale fit sharp features, and silu at a smaller one smooth trends.
-    automatic: tuple[tuple[str, float], ...] = (("tanh", 6.0), ("silu", 3.0))
-    scales: tuple[float, ...] = (1.5, 3.0, 6.0)  # from nearly linear units to nearly steps
-    # Shares of the time that is left, in proportion to what each phase usually takes.
-    comparing: float = 0.8
-    before_solving: float = 0.6
-    before_cutting: float = 0.8
-
-
-_SETTINGS = _Settings()
+_SAMPLE_ROWS = 1000  # that are kept for the importances
+_RESOURCES = ("warm_start", "progress", "time_limit", "n_jobs", "threads")  # change no choice
 
 
 class ConvergenceWarning(solution.ConvergenceWarning, sklearn.exceptions.ConvergenceWarning):
@@ -57,115 +44,162 @@ class RKBSEstimator(BaseEstimator):
     lam: float | None
     scale: float | None
     widths: Sequence[int]
-    activation: str | LeakyReLU
+    activation: Any
+    categorical: Any
     cv: Any
     refit: bool
     max_atoms: int | None
     tol: float
+    recipe: dict[str, Any] | None
+    warm_start: bool
     time_limit: float | None
+    progress: bool | None
     n_jobs: int | None
     threads: int | None
     random_state: Any
 
+    function_: Expansion | Blend
+
+    @property
+    def feature_importances_(self) -> Array:
+        """By how much shuffling each column moves the predictions, in mean square. They sum to 1."""
+        check_is_fitted(self, "function_")
+        return importances(self.function_, self._sample, self.threads)
+
+    def __sklearn_tags__(self) -> Tags:
+        tags = super().__sklearn_tags__()
+        tags.input_tags.allow_nan = tags.input_tags.string = tags.input_tags.sparse = True
+        return tags
+
     @contextlib.contextmanager
-    def _fitting(self) -> Iterator[Budget]:
+    def _fitting(self) -> Iterator[Workers]:
         """Starts the clock, and puts the old model back if the fit raises."""
         before = dict(vars(self))
+        progress = None if self.progress is None else checks.flag("progress", self.progress)
         try:
-            yield Budget.checked(self.threads, self.time_limit)
+            with working(
+                self.n_jobs, progress, Budget.checked(self.threads, self.time_limit)
+            ) as workers:
+                yield workers
         except BaseException:
             self.__dict__ = before
             raise
 
-    def _fit(
-        self, given: Given, table: Table, scaling: Scaling, loss: Loss, budget: Budget
-    ) -> None:
-        lam = None if self.lam is None else checks.number("lam", self.lam)
-        tol, refit = checks.number("tol", self.tol, 0, 1), checks.flag("refit", self.refit)
-        cap = None if self.max_atoms is None else checks.integer("max_atoms", self.max_atoms, 1)
-        seed = int(check_random_state(self.random_state).randint(2**31))
-        direct = lam is not None and self.scale is not None
-        self.cv_results_: dict[str, Any] | None = None
-        self.best_index_: int | None = None
-        self.fold_functions_: list[Expansion] = []
-        self.solution_: solution.Solution | None = None
-
-        chosen, f, complete = self._candidates(scaling)[0], None, True
-        if not direct:
-            folds = make_folds(self.cv, given, table, seed)
-            hurried = budget.share(_SETTINGS.before_solving if refit or cap else 1)
-            selection, f, complete = self._select(table, folds, scaling, loss, seed, hurried)
-            chosen, lam = selection.best[0], lam or selection.best[1].lam
-            self.cv_results_, self.best_index_ = selection.results()
-            self.fold_functions_ = [*map(chosen.scaling.undo, selection.fold_functions())]
-        elif budget.seconds < math.inf:  # a solve that is cut short may have next to nothing
-            rows = Part.of(table.weights)
-            hurried = budget.share(1 - _SETTINGS.before_solving)
-            selection, f, _ = self._select(table, [Fold(rows, rows)], scaling, loss, seed, hurried)
-            f = scaling.including(f, selection.best[0].scaling)
-
-        assert lam is not None
-        solver = Solver(chosen.space, chosen.scaling, table, loss, lam, seed)
-        if direct or refit:
-            hurried = budget.share(_SETTINGS.before_cutting if cap else 1)
-            self.solution_ = solver.solution(f, tol, hurried, afresh=direct)
-            f = self.solution_.function
-        assert f is not None
-        status = self.solution_.status if self.solution_ else "converged"
-        if cap is not None and len(f.thetas) > cap:
-            f, sufficed = solver.cut_down(f, cap, budget)
-            self.solution_, complete = None, complete and sufficed
-        self.function_ = chosen.scaling.undo(f)
-        self.lam_, self.scale_ = lam, chosen.space.weight.scale
-        self.gap_ = None if self.solution_ is None else self.solution_.gap
-        if status == "time_limit" or not complete:
+    def _fit(self, given: Given, loss: Loss, classes: Any, workers: Workers) -> None:
+        parameters = {k: v for k, v in self.get_params().items() if k not in _RESOURCES}
+        frame = frames.read(given.X)
+        setup = (
+            repr(parameters),
+            frame.names,
+            frame.shape[1],
+            given.Y.shape[1],
+            np.ndim(given.y),
+            classes,
+        )
+        memory: Memory | None = vars(self).get("_memory")
+        fit = None
+        if checks.flag("warm_start", self.warm_start) and memory and memory.setup == setup:
+            fit = self._go_on(memory, given, workers)
+        fit = fit or self._begin(given, frame, loss, setup, workers)
+        self.solution_ = fit.solution
+        self.gap_ = fit.solution.gap if fit.solution else None
+        if fit.status == "time_limit" or not fit.complete:
             message = "time_limit cut the fit short. Raise it for a better model."
             warnings.warn(message, ConvergenceWarning, stacklevel=3)
-        elif status != "converged":
-            message = f"The solve ended with status {status!r}, short of tol. Raise tol or lam."
+        elif fit.status not in ("converged", "stationary"):
+            message = f"The solve ended with status {fit.status!r}, short of tol. Raise tol or lam."
             warnings.warn(message, ConvergenceWarning, stacklevel=3)
 
-    def _select(
-        self,
-        table: Table,
-        folds: list[Fold],
-        scaling: Scaling,
-        loss: Loss,
-        seed: int,
-        budget: Budget,
-    ) -> tuple[Selection, Expansion, bool]:
-        """The comparison, its averaged function of the scaled data, and whether time sufficed."""
-        if (jobs := effective_n_jobs(self.n_jobs)) > 1 and self.threads is None:
-            budget = replace(budget, threads=max(1, thread_count(None) // jobs))
-        comparing = budget.share(_SETTINGS.comparing)
+    def _begin(
+        self, given: Given, frame: frames.Frame, loss: Loss, setup: Any, workers: Workers
+    ) -> Fit:
+        columns = described(frame, self.categorical, given.weights)
+        rows = Intake.of(columns, given)
+        table = rows.table
+        plain = columns.numeric and not (
+            columns.named or loss.logarithmic or np.isnan(table.X).any()
+        )
+        request = requested(self, plain)
+        seed = int(check_random_state(self.random_state).randint(2**31))
+        seed, straight = self.recipe["seed"] if self.recipe else seed, plain and request.plan.single
+        targets = Targets.of(loss, table, np.ndim(given.y) == 1 and given.Y.shape[1] == 1)
+        study, encoded = rows.study(targets, self.cv, request, seed)
+        fit, selection = fitted(study, request, workers)
+        self._note(selection, encoded, straight)
+        extent = Extent.of(columns, table.X, selection.score.size if selection else math.inf)
+        memory = Memory(setup, columns, targets, seed, straight, extent, fit, table.weights.sum())
+        self._keep(memory, encoded, table)
+        return fit
 
-        def compare(selection: Selection, scaling: Scaling) -> Selection:
-            selection = selection.explored(self._candidates(scaling), comparing)
-            return selection.reweighted(comparing) if self.scale is None else selection
+    def _go_on(self, memory: Memory, given: Given, workers: Workers) -> Fit | None:
+        """None if the data have changed too much."""
+        try:
+            rows = Intake.of(memory.columns, given)
+        except ValueError:  # a column is of another kind now
+            return None
+        if not memory.covers(rows.table.X):
+            return None
+        request, weight = requested(self, memory.straight), rows.table.weights.sum()
+        study, encoded = rows.study(memory.targets, self.cv, request, memory.seed)
+        if not memory.explains(study, workers.budget):
+            return None
+        fit = continued(study, memory.fit, weight / memory.weight, request, workers)
+        self._keep(memory._replace(fit=fit, weight=weight), encoded, rows.table)
+        return fit
 
-        with Parallel(self.n_jobs, prefer="threads") as parallel:
-            full = Selection(table, Part.of(table.weights), folds, loss, self.lam, seed, parallel)
-            selection, complete = within_time(full, scaling, compare, comparing)
-            return selection, selection.average(budget), complete and not budget.expired
+    def _note(self, selection: Selection | None, columns: Columns, straight: bool) -> None:
+        """Sets the attributes that describe the comparison."""
+        self.cv_results_: dict[str, Any] | None = None
+        self.best_index_: int | None = None
+        self.fold_functions_: list[Expansion | Blend] = []
+        self.lam_, self.scale_, self.best_params_ = self.lam, self.scale, self.get_params(False)
+        if selection is None:
+            return
+        study, lead = selection.study, max(selection.chosen, key=lambda pair: pair[1])[0]
+        self.lam_, self.scale_ = lead.candidate.lams[lead.best], lead.candidate.scale
+        if selection.paths:
+            self.cv_results_, self.best_index_ = results, best = selection.results()
+            self.lam_, self.scale_ = (
+                self.lam or float(results["lam"][best]),
+                float(results["scale"][best]),
+            )
+        self.best_params_["recipe"] = {"seed": study.seed, "members": recipe_of(selection)}
+        for fold in range(len(study.folds)):
+            f = assembled(members_of(selection, fold), study.targets, columns)
+            self.fold_functions_.append(as_expansion(f) if straight else f)
 
-    def _candidates(self, scaling: Scaling) -> list[Candidate]:
-        choices: Iterable[tuple[str | LeakyReLU, float]] = _SETTINGS.automatic
-        if self.scale is not None:
-            choices = [("tanh" if self.activation == "auto" else self.activation, self.scale)]
-        elif self.activation != "auto":
-            choices = [(self.activation, scale) for scale in _SETTINGS.scales]
-        shape = len(scaling.used), len(scaling.output_shift), self.widths
-        return [
-            Candidate(Space(*shape, activation, Gaussian(scale)), scaling)
-            for activation, scale in choices
-        ]
+    def _keep(self, memory: Memory, columns: Columns, table: Table) -> None:
+        fit, order = memory.fit, np.random.default_rng(memory.seed).permutation(len(table.X))
+        self._memory, self._sample = memory, table.X[order[:_SAMPLE_ROWS]]
+        f = assembled(fit.members, memory.targets, columns, fit.errors)
+        self.function_ = (as_expansion(f) if memory.straight else f)._fitted_to(self._sample)
 
-    def _validated(self, X: ArrayLike, *y: Any, **options: Any) -> Any:
-        for name, value in zip("Xy", (X, *y), strict=False):
-            if np.ma.is_masked(value):
-                raise ValueError(f"{name} has masked entries. Drop them, or fill them in.")
-        return validate_data(self, X, *y, dtype=np.float64, **options)
+    def _validated(self, X: Any, y: Any, numeric: bool) -> tuple[Any, Any]:
+        if np.ma.is_masked(y):
+            raise ValueError("y has masked entries. Drop them, or fill them in.")
+        y = validate_data(self, y=y, multi_output=numeric, y_numeric=numeric)
+        X = self._checked(X, reset=True)
+        check_consistent_length(X, y)
+        return X, y
 
-    def _values(self, X: ArrayLike) -> Array:
+    def _checked(self, X: Any, reset: bool) -> Any:
+        """X as a frame or an array, after scikit-learn's checks of its shape and names."""
+        if not frames.is_frame(X):
+            array = X if hasattr(X, "tocsr") else frames.as_array(X)
+            X = check_array(
+                array, accept_sparse="csr", dtype=None, ensure_all_finite=False, estimator=self
+            )
+        elif 0 in frames.read(X).shape:
+            raise ValueError("X is empty. It needs at least one row and one column.")
+        validate_data(self, X, reset=reset, skip_check_array=True)
+        return X
+
+    def _rows(self, X: Any) -> Any:
+        """The same for a prediction. Those checks would take several times as long as one row."""
+        state = vars(self)
+        plain = type(X) is np.ndarray and X.dtype.char == "d" and X.ndim == 2 and len(X) > 0
+        if plain and X.shape[1] == state.get("n_features_in_") and "feature_names_in_" not in state:
+            return X
         check_is_fitted(self, "function_")
-        return self.function_(self._validated(X, reset=False), self.threads)
+        X = self._checked(X, reset=False)
+        return X if isinstance(self.function_, Blend) else self._memory.columns.numbers(X)[0]

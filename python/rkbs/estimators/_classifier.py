@@ -13,19 +13,17 @@ from sklearn.utils.multiclass import check_classification_targets
 from .._base import checks
 from .._base.checks import Array
 from .._base.rows import sums_by
-from .._model.activations import LeakyReLU
-from .._model.expansion import Expansion
+from .._model.activations import Activation, LeakyReLU
+from .._model.blend import Blend
 from .._model.losses import Logistic, Softmax
-from ._base import LARGEST_RAW, RKBSEstimator
+from ._base import RKBSEstimator
 from ._folds import Given
-from ._scaling import Scaling, input_units
-from ._table import Table
 
 _IMPOSSIBLE = -1e4  # a score whose probability is 0 in double precision
 
 
 class RKBSClassifier(ClassifierMixin, RKBSEstimator):
-    """A sparse sum of small networks under the logistic loss, or softmax for three classes or more.
+    """The same as `RKBSRegressor`, under the logistic loss, or softmax for three classes or more.
 
     `function_` gives the scores of `decision_function`. `class_weight` is "balanced" or a mapping
     from labels to weights. A class whose rows all have weight 0 keeps its place in `classes_`, with
@@ -38,13 +36,17 @@ class RKBSClassifier(ClassifierMixin, RKBSEstimator):
         scale: float | None = None,
         *,
         widths: Sequence[int] = (4, 1),
-        activation: str | LeakyReLU = "auto",
+        activation: str | LeakyReLU | Activation = "auto",
         class_weight: str | dict[Any, float] | None = None,
+        categorical: Any = "auto",
         cv: Any = 5,
         refit: bool = False,
         max_atoms: int | None = None,
         tol: float = 1e-2,
+        recipe: dict[str, Any] | None = None,
+        warm_start: bool = False,
         time_limit: float | None = None,
+        progress: bool | None = None,
         n_jobs: int | None = None,
         threads: int | None = None,
         random_state: Any = 0,
@@ -53,22 +55,22 @@ class RKBSClassifier(ClassifierMixin, RKBSEstimator):
         self.class_weight = class_weight
         self.cv, self.refit, self.max_atoms, self.tol = cv, refit, max_atoms, tol
         self.time_limit, self.n_jobs, self.threads = time_limit, n_jobs, threads
-        self.random_state = random_state
+        self.categorical, self.recipe, self.warm_start = categorical, recipe, warm_start
+        self.progress, self.random_state = progress, random_state
 
     def fit(
         self,
-        X: ArrayLike,
+        X: Any,
         y: ArrayLike,
         sample_weight: ArrayLike | None = None,
         groups: ArrayLike | None = None,
     ) -> Self:
         """Fits labels of any type. Rows that share one of `groups` stay in one fold."""
-        with self._fitting() as budget:
-            X, y = self._validated(X, y)
-            X = checks.real_array("X", X, LARGEST_RAW)
+        with self._fitting() as workers:
+            X, y = self._validated(X, y, numeric=False)
             check_classification_targets(y)
             self.classes_, codes = np.unique(y, return_inverse=True)
-            weights = checks.row_weights(sample_weight, len(X))
+            weights = checks.row_weights(sample_weight, len(y))
             weights = weights * self._class_weights(sums_by(codes, weights))[codes]
             present = np.flatnonzero(sums_by(codes, weights))
             if len(present) < 2:
@@ -76,12 +78,14 @@ class RKBSClassifier(ClassifierMixin, RKBSEstimator):
                     "y has only one class with weight. A classifier needs two or more."
                 )
             binary = len(self.classes_) == 2
-            table, places = Table.merged(X, codes[:, None].astype(float), weights)
-            table = table._replace(Y=(present[int(binary) :] == table.Y).astype(float))
-            outputs = np.zeros(table.Y.shape[1]), np.ones(table.Y.shape[1])
-            scaling = Scaling(*input_units(table.X, table.weights), *outputs, binary)
-            given = Given(X, codes, weights, groups, places, codes)
-            self._fit(given, table, scaling, Logistic() if binary else Softmax(), budget)
+            Y = (present[int(binary) :] == codes[:, None]).astype(float)
+            given, classes = (
+                Given(X, codes, Y, weights, groups, codes),
+                self.classes_[present].tolist(),
+            )
+            self._fit(
+                given, Logistic() if binary else Softmax(), (classes, len(self.classes_)), workers
+            )
             if len(present) < len(self.classes_):
                 functions = self.function_, *self.fold_functions_
                 self.function_, *self.fold_functions_ = (
@@ -89,19 +93,20 @@ class RKBSClassifier(ClassifierMixin, RKBSEstimator):
                 )
         return self
 
-    def decision_function(self, X: ArrayLike) -> Array:
+    def decision_function(self, X: Any) -> Array:
         """The log odds of the second class, or with more classes a score for each."""
-        return self._values(X)
+        X = self._rows(X)
+        return self.function_(X, self.threads)
 
-    def predict_proba(self, X: ArrayLike) -> Array:
+    def predict_proba(self, X: Any) -> Array:
         return softmax(self._scores(X), axis=1)
 
-    def predict(self, X: ArrayLike) -> NDArray[Any]:
+    def predict(self, X: Any) -> NDArray[Any]:
         winners = self._scores(X).argmax(axis=1)
         return self.classes_[winners]
 
-    def _scores(self, X: ArrayLike) -> Array:
-        scores = self._values(X)
+    def _scores(self, X: Any) -> Array:
+        scores = self.decision_function(X)
         return np.column_stack([np.zeros_like(scores), scores]) if scores.ndim == 1 else scores
 
     def _class_weights(self, totals: Array) -> Array:
@@ -124,8 +129,11 @@ class RKBSClassifier(ClassifierMixin, RKBSEstimator):
             raise ValueError(f"class_weight must not be negative, got {given!r}.")
         return factors
 
-    def _padded(self, f: Expansion, present: NDArray[np.intp]) -> Expansion:
-        """With an output for every class."""
+    def _padded(self, f: Any, present: NDArray[np.intp]) -> Any:
+        """The Expansion or Blend with an output for every class."""
+        if isinstance(f, Blend):
+            parts = (p._replace(function=self._padded(p.function, present)) for p in f.parts)
+            return replace(f, parts=tuple(parts))
         places = np.eye(len(self.classes_))[:, present]
         *hidden, (V, bias) = f.space.unpack(f.thetas)
         space = replace(f.space, outputs=len(places))
@@ -133,5 +141,5 @@ class RKBSClassifier(ClassifierMixin, RKBSEstimator):
             space=space,
             thetas=space.pack([*hidden, (places @ V, bias @ places.T)]),
             intercept=np.where(places.any(axis=1), places @ f.intercept, _IMPOSSIBLE),
-            output_scale=1.0,
+            output_scale=places @ f.output_scale,
         )

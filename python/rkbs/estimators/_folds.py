@@ -26,24 +26,24 @@ class Fold(NamedTuple):
 class Given(NamedTuple):
     """The rows as the user gave them."""
 
-    X: Array
+    X: Any
     y: Any  # as a splitter expects it
+    Y: Array  # as the loss expects it
     weights: Array
     groups: ArrayLike | None
-    places: Rows  # in the merged table, or -1
     classes: Rows | None = None
 
 
-def make_folds(cv: Any, given: Given, table: Table, seed: int) -> list[Fold]:
+def make_folds(cv: Any, given: Given, table: Table, places: Rows, seed: int) -> list[Fold]:
     """Copies of a row stay in one fold. A class that a fold would never see is not held out."""
-    if len(given.X) < 2:
+    if len(given.Y) < 2:
         raise ValueError("Cross-validation needs more than 1 sample. Give both lam and scale.")
-    units = _units(given.places, table)
+    units = _units(places, table)
     folds = []
     for split in _splits(cv, given, units, seed):
         train, test = _sides(split, given, units)
         if train.any() and test.any():
-            sums = (sums_by(given.places[r], given.weights[r], len(table.X)) for r in (train, test))
+            sums = (sums_by(places[r], given.weights[r], len(table.X)) for r in (train, test))
             folds.append(Fold(*map(Part.of, sums)))
     if not folds:
         raise ValueError(

@@ -2,18 +2,16 @@
 
 import math
 import time
-from collections.abc import Callable
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from typing import NamedTuple
 
 import numpy as np
 
-from .._base.budget import Budget
 from .._base.checks import Array
-from ._folds import Fold
-from ._scaling import Scaling
-from ._selection import Selection
+from ._selection import Plan, Selection, compared
+from ._study import Study
 from ._table import Rows
+from ._workers import Workers
 
 
 @dataclass(frozen=True)
@@ -22,7 +20,6 @@ class _Settings:
     rows_for_each_output: int = 5  # or many classes would have one row each
     first_inputs: int = 32  # fewer would hardly be faster
     screening_values: int = 2_000_000  # of X, to rank its columns within a tenth of a second
-    held_out_rows: int = 2000  # enough to rank the steps of a path
     finishing: int = 2  # times the rows, which the few finishing rounds can afford
     growth: float = 1.3  # time grows as this power of the rows, since the atoms grow too
     least_leap: float = 1.5  # of the work: a smaller one would not give a better model
@@ -36,43 +33,46 @@ _SETTINGS = _Settings()
 class _Size(NamedTuple):
     rows: int
     inputs: int
-    folds: int
+    candidates: int = 1
+    folds: int = 1
 
     @property
     def work(self) -> float:
-        return self.rows**_SETTINGS.growth * self.inputs * self.folds
+        return self.rows**_SETTINGS.growth * math.prod(self[1:])
 
     def grown(self, work: float, most: "_Size") -> "_Size":
-        """More rows first, then more inputs, then more folds."""
+        """More rows first, then more inputs, candidates and folds."""
         rows = min(most.rows, int(self.rows * (work / self.work) ** (1 / _SETTINGS.growth)))
-        inputs = max(self.inputs, min(most.inputs, int(work / _Size(rows, 1, 1).work)))
-        return _Size(rows, inputs, max(1, min(most.folds, int(work / _Size(rows, inputs, 1).work))))
+        sizes = [rows, 1, 1, 1]
+        for at in (1, 2, 3):
+            sizes[at] = max(
+                self.inputs if at == 1 else 1, min(most[at], int(work / _Size(*sizes).work))
+            )
+        return _Size(*sizes)
 
 
-def within_time(
-    full: Selection,
-    scaling: Scaling,
-    compare: Callable[[Selection, Scaling], Selection],
-    budget: Budget,
-) -> tuple[Selection, bool]:
+def within_time(full: Study, plan: Plan, workers: Workers) -> tuple[Selection, bool]:
     """The best comparison that the time allows, and whether that is the full one.
 
     Each one's time says how much of the data the next can afford.
     """
+    budget = workers.budget
     if budget.seconds == math.inf:
-        return compare(full, scaling), True
+        return compared(full, plan, workers), True
     rows = max(len(fold.train.rows) for fold in full.folds)
-    most = _Size(rows, len(scaling.used), len(full.folds))
+    most = _Size(
+        rows, len(full.used), len(plan.candidates) + plan.metric + plan.smooth, len(full.folds)
+    )
     least = max(_SETTINGS.first_rows, _SETTINGS.rows_for_each_output * full.table.Y.shape[1])
-    size = _Size(min(least, rows), min(_SETTINGS.first_inputs, most.inputs), 1)
-    ranks, done = _row_ranks(full), []
-    input_ranks = _input_ranks(full, scaling, ranks)
+    size = _Size(min(least, rows), min(_SETTINGS.first_inputs, most.inputs))
+    inputs, done = _ranked_inputs(full), []
     while True:
-        began, screened = (
-            time.monotonic(),
-            scaling.weighted((input_ranks < size.inputs).astype(float)),
+        began = time.monotonic()
+        done.append(
+            compared(
+                *((full, plan) if size == most else _reduced(full, plan, size, inputs)), workers
+            )
         )
-        done.append(compare(full if size == most else _sampled(full, size, ranks), screened))
         if size == most and not budget.expired:
             return done[-1], True
         leap = min(
@@ -80,42 +80,38 @@ def within_time(
         )
         larger = size.grown(leap * size.work, most) if leap > 1 else size
         if budget.expired or (larger != most and larger.work < _SETTINGS.least_leap * size.work):
-            return min(done, key=lambda each: each.best[1].trials[0].held_out.loss), False
+            return min(done, key=_first_loss), False
         size = larger
 
 
-def _sampled(full: Selection, size: _Size, ranks: Rows) -> Selection:
-    sampled = [
-        Fold(train.sample(size.rows, ranks), test.sample(_SETTINGS.held_out_rows, ranks))
-        for train, test in full.folds[: size.folds]
-    ]
-    return replace(
-        full, folds=sampled, whole=full.whole.sample(_SETTINGS.finishing * size.rows, ranks)
+def _first_loss(selection: Selection) -> float:
+    return min(entry.steps[entry.best][0].held_out.loss for entry, _ in selection.chosen)
+
+
+def _reduced(full: Study, plan: Plan, size: _Size, inputs: Rows) -> tuple[Study, Plan]:
+    folds = [full.fold(number, size.rows) for number in range(size.folds)]
+    whole = full.sample(full.whole, _SETTINGS.finishing * size.rows)
+    spare = size.candidates - len(plan.candidates)
+    fewer = plan._replace(
+        candidates=plan.candidates[: size.candidates],
+        metric=plan.metric and spare > 0,
+        smooth=plan.smooth and spare > 1,
     )
+    return full.narrowed(folds, whole, np.sort(inputs[: size.inputs])), fewer
 
 
-def _row_ranks(selection: Selection) -> Rows:
-    """A random order of the rows, which begins with one of each class from each training set."""
-    Y = selection.table.Y
-    ranks = np.random.default_rng(selection.seed).permutation(len(Y))
-    if selection.loss.labels:
-        classes = Y.argmax(axis=1) if Y.shape[1] > 1 else Y[:, 0]
-        for train, _ in selection.folds:
-            ranks[train.rows[np.unique(classes[train.rows], return_index=True)[1]]] = -1
-    return ranks
-
-
-def _input_ranks(selection: Selection, scaling: Scaling, ranks: Rows) -> Rows:
-    """By how much each input, or its size, is correlated with the targets in the first fold."""
-    if len(scaling.used) <= _SETTINGS.first_inputs:
-        return np.arange(len(scaling.used))
-    rows = max(_SETTINGS.first_rows, _SETTINGS.screening_values // len(scaling.used))
-    X, Y, _ = scaling.apply(selection.folds[0].train.sample(rows, ranks).within(selection.table))
-    scores = sum(np.square(_unit(each).T @ _unit(Y)).sum(axis=1) for each in (X, np.abs(X)))
-    return np.argsort(np.argsort(-scores, kind="stable"))
+def _ranked_inputs(study: Study) -> Rows:
+    """By how much each base, or its size, is correlated with the targets in the first fold."""
+    if len(study.used) <= _SETTINGS.first_inputs:
+        return study.used
+    rows = max(_SETTINGS.first_rows, _SETTINGS.screening_values // len(study.used))
+    X, Y, _ = study.sample(study.folds[0].train, rows).within(study.table)
+    X = _unit(np.nan_to_num(X))
+    scores = sum(np.square(each.T @ _unit(Y)).sum(axis=1) for each in (X, _unit(np.abs(X))))
+    return np.argsort(-scores, kind="stable")
 
 
 def _unit(columns: Array) -> Array:
     centred = columns - columns.mean(axis=0)
-    lengths = np.linalg.norm(centred, axis=0)
-    return centred / np.where(lengths > 0, lengths, 1.0)
+    centred /= np.maximum(np.abs(centred).max(axis=0), 1e-300)  # so that no square overflows
+    return centred / np.maximum(np.linalg.norm(centred, axis=0), 1.0)

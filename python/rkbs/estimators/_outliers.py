@@ -6,6 +6,7 @@ relative tolerance.
 """
 
 import numpy as np
+from numpy.typing import NDArray
 
 from .._base.checks import Array
 from .._model.losses import Absolute, Euclidean, Huber, Loss, Quantile
@@ -19,17 +20,22 @@ def is_robust(loss: Loss) -> bool:
     return isinstance(loss, Absolute | Euclidean | Huber | Quantile)
 
 
+def accidents(loss: Loss, Y: Array, shift: Array, spread: Array) -> NDArray[np.bool_]:
+    """Which raw targets are among the few that dwarf all the others, if the loss is robust."""
+    sizes = np.abs(Y - shift)
+    if not is_robust(loss):
+        return sizes < 0
+    usual = np.maximum(np.sort(sizes, axis=0)[-min(_COMPANY, (len(Y) + 1) // 2)], spread)
+    return sizes > _REACH * usual
+
+
 def without_accidents(loss: Loss, Y: Array, shift: Array, spread: Array) -> Array:
-    """Raw targets, with the few that dwarf all the others moved to the edge of those.
+    """Raw targets, with the accidents moved to the edge of the others.
 
     That changes the minimiser only if it would leave the range of all other targets to chase one.
     """
-    if not is_robust(loss):
-        return Y
-    sizes = np.abs(Y - shift)
-    usual = np.maximum(np.sort(sizes, axis=0)[-min(_COMPANY, (len(Y) + 1) // 2)], spread)
-    lone = sizes > _REACH * usual
-    edge = np.where(lone, 0, sizes).max(axis=0) + getattr(loss, "delta", 0.0) * spread
+    lone = accidents(loss, Y, shift, spread)
+    edge = np.where(lone, 0, np.abs(Y - shift)).max(axis=0) + getattr(loss, "delta", 0.0) * spread
     return np.where(lone, shift + np.sign(Y - shift) * edge, Y)
 
 

@@ -6,45 +6,54 @@ from typing import Any, Self
 from numpy.typing import ArrayLike
 from sklearn.base import MultiOutputMixin, RegressorMixin
 
-from .._base import checks
+from .._base import checks, frames
 from .._base.checks import Array
-from .._model.activations import LeakyReLU
-from .._model.losses import Loss, Quantile, Squared, resolve
-from ._base import LARGEST_RAW, RKBSEstimator
+from .._model.activations import Activation, LeakyReLU
+from .._model.blend import Blend
+from .._model.losses import Loss, Quantile, resolve
+from ._assembly import assembled
+from ._base import RKBSEstimator
 from ._folds import Given
-from ._outliers import without_accidents
-from ._scaling import Scaling, input_units, target_units
-from ._table import Table
 
 
 class RKBSRegressor(MultiOutputMixin, RegressorMixin, RKBSEstimator):
-    """A sparse sum of small networks, with its penalty and scale chosen by cross-validation.
+    """A blend of sparse sums of small networks, all chosen by cross-validation.
 
-    Features and targets are scaled inside `fit`, and an intercept is fitted.
+    X may be a pandas or polars frame, an array or a sparse matrix, with numbers, text, booleans,
+    dates and missing values. docs/choosing.md says what `fit` does with them.
 
     Args:
         lam: The penalty on the norm, against the loss summed over the scaled data.
         scale: That of the Gaussian weight. Given both, `fit` solves that one problem.
-        widths: Of an atom's hidden layers.
-        activation: "auto" tries tanh and silu, or means tanh if `scale` is given.
-        loss: As for `rkbs.regularize`, on the scaled targets.
+        widths: Of an atom's hidden layers. With "auto" and many inputs, the first is narrowed.
+        activation: "auto" tries several, or means tanh if `scale` is given.
+        loss: As for `rkbs.regularize`, on the scaled targets. "poisson" and "gamma" predict the
+            mean, and a `SmoothLoss` sees the targets as they were given.
         quantile: The level of the loss "quantile".
+        categorical: Names, positions or a mask of columns to take as categories, besides those
+            that are text or have a categorical type.
         cv: A number of folds, a scikit-learn splitter, or (train, test) pairs. Copies of a row
-            stay in one fold.
-        refit: Whether to solve the chosen problem to `tol`, rather than average the fold models.
-        max_atoms: A cap on the size. A function that had to be cut down has no gap.
+            stay in one fold. A large table uses only the first few.
+        refit: Whether to solve the best single problem to `tol`, rather than blend.
+        max_atoms: A cap on the size of that single function. If it had to be cut it has no gap.
         tol: The gap to reach in a solve.
+        recipe: From `best_params_`: the members to fit, without a comparison.
+        warm_start: Whether to go on from the last fit, if the data have only grown a little.
         time_limit: In seconds, for the whole fit. If they are few, it uses a sample of the rows.
-        n_jobs: Folds to run at once, through joblib.
+        progress: Whether to show a bar. By default, on long fits in a terminal or notebook.
+        n_jobs: Tasks to run at once through joblib. By default they run on this process's threads.
         threads: For each job. By default the jobs share what the process may use.
         random_state: For the folds and the searches.
 
     Attributes:
-        function_: The fitted `Expansion`, of raw features.
-        lam_, scale_: As given or chosen.
+        function_: The fitted `rkbs.Blend`, of raw columns. A single function of an array of
+            numbers is an `Expansion`.
+        best_params_: The arguments that fit this model again.
+        feature_importances_: One for each column.
+        lam_, scale_: As given, or of the best single path.
         solution_, gap_: Of the one solve on the scaled data, or None.
         fold_functions_: The chosen models, as trained without their held-out rows.
-        cv_results_, best_index_: Columns with an entry for each candidate and lam, or None.
+        cv_results_, best_index_: Columns with an entry for each path and lam, or None.
     """
 
     def __init__(
@@ -53,14 +62,18 @@ class RKBSRegressor(MultiOutputMixin, RegressorMixin, RKBSEstimator):
         scale: float | None = None,
         *,
         widths: Sequence[int] = (4, 1),
-        activation: str | LeakyReLU = "auto",
+        activation: str | LeakyReLU | Activation = "auto",
         loss: str | Loss = "squared",
         quantile: float = 0.5,
+        categorical: Any = "auto",
         cv: Any = 5,
         refit: bool = False,
         max_atoms: int | None = None,
         tol: float = 1e-2,
+        recipe: dict[str, Any] | None = None,
+        warm_start: bool = False,
         time_limit: float | None = None,
+        progress: bool | None = None,
         n_jobs: int | None = None,
         threads: int | None = None,
         random_state: Any = 0,
@@ -69,30 +82,43 @@ class RKBSRegressor(MultiOutputMixin, RegressorMixin, RKBSEstimator):
         self.loss, self.quantile = loss, quantile
         self.cv, self.refit, self.max_atoms, self.tol = cv, refit, max_atoms, tol
         self.time_limit, self.n_jobs, self.threads = time_limit, n_jobs, threads
-        self.random_state = random_state
+        self.categorical, self.recipe, self.warm_start = categorical, recipe, warm_start
+        self.progress, self.random_state = progress, random_state
 
     def fit(
         self,
-        X: ArrayLike,
+        X: Any,
         y: ArrayLike,
         sample_weight: ArrayLike | None = None,
         groups: ArrayLike | None = None,
     ) -> Self:
         """Fits y of shape (m,) or (m, t). Rows that share one of `groups` stay in one fold."""
-        with self._fitting() as budget:
-            loss = self._loss()
-            X, y = self._validated(X, y, multi_output=True, y_numeric=True)
-            X, y = checks.real_array("X", X, LARGEST_RAW), checks.real_array("y", y, LARGEST_RAW)
-            weights = checks.row_weights(sample_weight, len(X))
-            table, places = Table.merged(X, y.reshape(len(y), -1), weights)
-            outputs = target_units(table.Y, table.weights, robust=loss != Squared())
-            table = table._replace(Y=without_accidents(loss, table.Y, *outputs))
-            scaling = Scaling(*input_units(table.X, table.weights), *outputs, y.ndim == 1)
-            self._fit(Given(X, y, weights, groups, places), table, scaling, loss, budget)
+        with self._fitting() as workers:
+            loss, (X, y) = self._loss(), self._validated(X, y, numeric=True)
+            y = checks.real_array("y", y, frames.LARGEST)
+            Y, weights = y.reshape(len(y), -1), checks.row_weights(sample_weight, len(y))
+            if loss.logarithmic:
+                loss._check_intercept(loss._targets(Y, Y.shape[1])[weights > 0])
+            self._fit(Given(X, y, Y, weights, groups), loss, None, workers)
         return self
 
-    def predict(self, X: ArrayLike) -> Array:
-        return self._values(X)
+    def predict(self, X: Any, return_std: bool = False) -> Any:
+        """With `return_std`, also the root mean square of a new target's distance from that."""
+        X = self._rows(X)
+        values = self.function_(X, self.threads)
+        return (values, self._uncertain().std(X, self.threads)) if return_std else values
+
+    def predict_interval(self, X: Any, coverage: float = 0.9) -> Array:
+        """Where a new target lies with this chance: shape (m, 2), or (m, t, 2)."""
+        X = self._rows(X)
+        return self._uncertain().interval(X, coverage, self.threads)
+
+    def _uncertain(self) -> Blend:
+        """The function in the form that knows its errors."""
+        if isinstance(self.function_, Blend):
+            return self.function_
+        fit, columns, targets = self._memory.fit, self._memory.columns, self._memory.targets
+        return assembled(fit.members, targets, columns, fit.errors)
 
     def _loss(self) -> Loss:
         if self.loss == "quantile":

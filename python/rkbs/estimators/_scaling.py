@@ -1,14 +1,10 @@
-"""The change of units between a table and the solver."""
+"""The centres and spreads of columns."""
 
-from dataclasses import dataclass, replace
-from typing import Any, Self
+from dataclasses import dataclass
 
 import numpy as np
-from numpy.typing import NDArray
 
 from .._base.checks import Array
-from .._model.expansion import Expansion
-from ._table import Table
 
 
 @dataclass(frozen=True)
@@ -20,10 +16,21 @@ class _Settings:
     deviations: float = 5  # median ones: further deciles of a target are themselves outliers
     quantile_values: int = 500_000  # sorted for the quantiles, which takes a twentieth of a second
     quantile_rows: int = 500  # but at least this many rows
-    rounding: float = 4 * float(np.finfo(float).eps)  # of a column that is meant to be constant
+    rounding: float = 1e-13  # of a column that is meant to be constant, after a long sum
+    single_rounding: float = 2e-6  # the same in float32
 
 
 _SETTINGS = _Settings()
+
+
+def is_rounding(distinct: Array) -> bool:
+    """Whether these values, in order, differ only as one number computed in several ways would."""
+    extent, size = distinct[-1] - distinct[0], abs(distinct[0])
+    if extent > _SETTINGS.single_rounding * size:
+        return False
+    with np.errstate(over="ignore"):
+        single = (distinct.astype(np.float32) == distinct).all() and (distinct % 1).any()
+    return bool(single or extent <= _SETTINGS.rounding * size)
 
 
 def input_units(X: Array, weights: Array) -> tuple[Array, Array]:
@@ -78,59 +85,6 @@ def _moments(values: Array, weights: Array, median: Array) -> tuple[Array, Array
         np.sqrt(np.einsum("j,ji,ji->i", shares, centred, centred)) * extent,
         extent,
     )
-
-
-@dataclass(frozen=True)
-class Scaling:
-    """Shifts and scales. An input whose spread is 0 is left out."""
-
-    input_shift: Array
-    input_spread: Array
-    output_shift: Array
-    output_spread: Array
-    vector: bool
-
-    @property
-    def used(self) -> NDArray[np.intp]:
-        """A space needs an input, so a constant one stays if there is no other."""
-        return np.flatnonzero(self.input_spread) if self.input_spread.any() else np.arange(1)
-
-    def weighted(self, relevance: Array) -> Self:
-        """The same with each used input multiplied by its relevance, or left out if that is 0."""
-        spread = self.input_spread.copy()
-        spread[self.used] *= (relevance > 0) / _or_one(relevance)
-        return replace(self, input_spread=spread)
-
-    def apply(self, table: Table) -> Table:
-        X = ((table.X - self.input_shift) / _or_one(self.input_spread))[:, self.used]
-        Y = (table.Y - self.output_shift) / _or_one(self.output_spread)
-        return Table(np.ascontiguousarray(X), Y, table.weights)
-
-    def including(self, f: Expansion, fewer: "Scaling") -> Expansion:
-        """A function of `fewer` scaled inputs, as one of all that are used here."""
-        return _with_inputs(f, np.searchsorted(self.used, fewer.used), len(self.used))
-
-    def undo(self, f: Expansion) -> Expansion:
-        """A function of the scaled data as one of the raw data."""
-        f = _with_inputs(f, self.used, len(self.input_shift), self.input_spread[self.used] > 0)
-        return Expansion(
-            f.space,
-            f.thetas,
-            f.coefficients,
-            self.output_shift + self.output_spread * f.intercept,
-            input_shift=self.input_shift,
-            input_scale=_or_one(self.input_spread),
-            output_scale=self.output_spread,
-            vector=self.vector,
-        )
-
-
-def _with_inputs(f: Expansion, places: NDArray[np.intp], count: int, live: Any = True) -> Expansion:
-    (W, b), *rest = f.space.unpack(f.thetas)
-    full = np.zeros((*b.shape, count))
-    full[:, :, places] = W * live
-    space = replace(f.space, inputs=count)
-    return Expansion(space, space.pack([(full, b), *rest]), f.coefficients, f.intercept)
 
 
 def _or_one(spread: Array) -> Array:

@@ -1,22 +1,21 @@
-"""Cross-validation along warm paths, to choose the space and the penalty."""
+"""The comparison. Every candidate walks down its path on two folds, and the good ones on all."""
 
 import math
 from dataclasses import dataclass, replace
 from typing import Any, NamedTuple
 
 import numpy as np
-from joblib import Parallel, delayed
 
 from .._base.budget import Budget
 from .._base.checks import Array
-from .._model.expansion import Expansion
-from .._model.losses import Loss
-from .._model.space import Space
-from .._solver.problem import Problem
-from ._folds import Fold
-from ._paths import Score, Trial, finished, first_lam, trial
-from ._scaling import Scaling
-from ._table import Part, Table
+from .._model.losses import Squared
+from ._blending import blend_weights
+from ._candidates import SMOOTH, Candidate, Trial, trial, untaught
+from ._models import Sparse
+from ._study import Study
+from ._table import Part
+from ._targets import Score
+from ._workers import Workers
 
 
 @dataclass(frozen=True)
@@ -28,179 +27,270 @@ class _Settings:
     # first share meanwhile, or the held-out loss has risen to the second.
     patience: int = 2
     overfitted: tuple[float, float] = (0.85, 1.1)
-    reweightings: int = 3  # each finds more of the useless inputs
-    relevant: float = 0.7  # if no input has less relevance, weighting would change little
-    clear_gain: float = 0.8  # of the held-out loss, which makes another weighting worth trying
-    least_relevance: float = 0.01  # an input can come back from there
-    slope_rows: int = 1000  # enough to rank the inputs
+    # After so many steps, a path ends if at its pace it would not come this close to the smooth
+    # model in as many again.
+    horizon: int = 6
+    rival: float = 2.0
+    scouts: int = 2  # folds, which rank the candidates nearly as all would
+    close: float = 1.1  # times the least loss: such a candidate goes on, even if the blend omits it
+    quiet: float = 0.02  # a smooth model's loss below which the targets may follow a power law
+    # A large table is first compared on a sample, and then only the best few on fewer folds.
+    large_rows: int = 4000
+    sample_rows: int = 2400
+    finalists: tuple[int, int] = (3, 2)  # and with a single fold
+    fold_rows: int = 20_000  # in all folds together: more would hardly steady the choice
 
 
 _SETTINGS = _Settings()
 
 
-class Step(NamedTuple):
-    """The folds at one lam."""
+class Entry(NamedTuple):
+    """A candidate, with the trials of each fold that it has run at each of its lams."""
 
-    lam: float
-    trials: tuple[Trial, ...]
+    candidate: Candidate
+    steps: list[list[Trial]]
+    fixed: bool = False  # whether it must be taken at its last lam
 
-    @property
-    def held_out(self) -> Score:
-        return Score.mean(each.held_out for each in self.trials)
-
-    @property
-    def trained(self) -> Score:
-        return Score.mean(each.trained for each in self.trials)
-
-
-class Candidate(NamedTuple):
-    """A space and a scaling of the inputs, with its path so far."""
-
-    space: Space
-    scaling: Scaling
-    weighted: bool = False
-    steps: tuple[Step, ...] = ()
+    def held_out(self, step: int) -> Score:
+        return Score.mean(each.held_out for each in self.steps[step])
 
     @property
-    def overfits(self) -> bool:
-        """Whether the held-out loss has stopped following the training loss down.
+    def best(self) -> int:
+        steps = range(len(self.steps))
+        return steps[-1] if self.fixed else min(steps, key=lambda step: self.held_out(step).loss)
+
+    @property
+    def score(self) -> Score:
+        return self.held_out(self.best)
+
+    @property
+    def predictions(self) -> Array:
+        return np.vstack([each.predictions for each in self.steps[self.best]])
+
+    def spent(self, bar: Score | None) -> bool:
+        """Whether the held-out loss has stopped following the training loss down, or lags far.
 
         A stretch on which neither moves is no such sign: finer features may be about to enter.
         """
-        mark = 0
-        for index, step in enumerate(self.steps):
-            mark = (
-                index if step.held_out.ratio(self.steps[mark].held_out) < _SETTINGS.gain else mark
-            )
-        best, last, (fallen, risen) = self.steps[mark], self.steps[-1], _SETTINGS.overfitted
-        parted = (
-            last.trained.ratio(best.trained) < fallen or last.held_out.ratio(best.held_out) > risen
-        )
-        return len(self.steps) - 1 - mark >= _SETTINGS.patience and parted
+        held, mark = [self.held_out(step) for step in range(len(self.steps))], 0
+        for step, score in enumerate(held):
+            mark = step if score.ratio(held[mark]) < _SETTINGS.gain else mark
+        before, now = (Score.mean(each.trained for each in self.steps[at]) for at in (mark, -1))
+        fallen, risen = _SETTINGS.overfitted
+        parted = now.ratio(before) < fallen or held[-1].ratio(held[mark]) > risen
+        if bar and len(held) > _SETTINGS.horizon:
+            pace = min(1.0, held[-1].ratio(held[-3])) ** (_SETTINGS.horizon / 2)
+            if held[-1].loss * pace > _SETTINGS.rival * bar.loss:
+                return True
+        return len(held) - 1 - mark >= _SETTINGS.patience and parted
 
 
-@dataclass(frozen=True)
-class Selection:
-    table: Table
-    whole: Part  # the rows that the chosen models finally learn from
-    folds: list[Fold]
-    loss: Loss
-    lam: float | None
-    seed: int
-    parallel: Parallel
-    candidates: tuple[Candidate, ...] = ()
-
-    def explored(self, candidates: list[Candidate], budget: Budget) -> "Selection":
-        """Walks down each candidate's path, all folds in step, until it overfits."""
-        candidates = list(candidates)
-        walks = {index: self._lams(each, budget) for index, each in enumerate(candidates)}
-        while walks:
-            trials = self.parallel(
-                delayed(trial)(*self._arguments(candidates[index], lams[0], number), budget)
-                for index, lams in walks.items()
-                for number in range(len(self.folds))
-            )
-            for index, lams in list(walks.items()):
-                step, trials = (
-                    Step(lams.pop(0), tuple(trials[: len(self.folds)])),
-                    trials[len(self.folds) :],
-                )
-                candidate = candidates[index]._replace(steps=(*candidates[index].steps, step))
-                candidates[index] = candidate
-                if not lams or budget.expired or (candidate.overfits and not self.lam):
-                    del walks[index]
-        return replace(self, candidates=(*self.candidates, *candidates))
-
-    def reweighted(self, budget: Budget) -> "Selection":
-        """The norm treats all inputs alike. Tries again with those that matter little shrunk.
-
-        It goes on while that brings a clear gain, as it does when many inputs are useless.
-        """
-        selection = self
-        for _ in range(_SETTINGS.reweightings):
-            candidate, step = selection.best
-            if (
-                budget.expired
-                or (relevance := selection._relevance(budget)).min() > _SETTINGS.relevant
-            ):
-                break
-            weighted = Candidate(candidate.space, candidate.scaling.weighted(relevance), True)
-            selection = selection.explored([weighted], budget)
-            if selection.best[1].held_out.ratio(step.held_out) >= _SETTINGS.clear_gain:
-                break
-        return selection
+class Selection(NamedTuple):
+    study: Study
+    chosen: list[tuple[Entry, float]]  # with their weights in the blend
+    paths: list[tuple[Entry, float]]  # with a factor that makes their losses comparable
 
     @property
-    def best(self) -> tuple[Candidate, Step]:
-        """A given lam is the end of each path: the steps above it only warm it up."""
-        first = -1 if self.lam else 0
-        entries = [(each, step) for each in self.candidates for step in each.steps[first:]]
-        return min(entries, key=lambda entry: entry[1].held_out.loss)
+    def held_out(self) -> Part:
+        return held_out_rows(self.study, self.chosen[0][0])
 
-    def fold_functions(self) -> list[Expansion]:
-        """The best ones, of the scaled data."""
-        candidate, step = self.best
-        space, folds = candidate.space, (each.atoms for each in step.trials)
-        return [Expansion(space, space._widened(thetas), *rest) for thetas, *rest in folds]
+    @property
+    def predictions(self) -> Array:
+        """The blend's, of those rows."""
+        return np.sum([weight * entry.predictions for entry, weight in self.chosen], axis=0)
 
-    def average(self, budget: Budget) -> Expansion:
-        """The mean of the best fold models, after each has gone on to learn from all rows."""
-        candidate, step = self.best
-        problem = self._problem(candidate, self.whole, step.lam)
-        atoms = self.parallel(
-            delayed(finished)(problem, each.atoms, (self.seed, _SETTINGS.most_steps, index), budget)
-            for index, each in enumerate(step.trials)
-        )
-        first, *rest = map(problem.function, atoms)
-        return sum(rest, first) / len(atoms)
+    @property
+    def score(self) -> Score:
+        _, Y, weights = self.held_out.within(self.study.table)
+        return self.study.targets.score(self.predictions, Y, weights)
 
     def results(self) -> tuple[dict[str, Any], int]:
-        """Columns with an entry for each candidate and lam, and the index of the best."""
-        rows = [
-            {
-                "candidate": number,
-                "activation": candidate.space._activation[0],
-                "scale": candidate.space.weight.scale,
-                "weighted_inputs": candidate.weighted,
-                "lam": step.lam,
-                "mean_loss": step.held_out.loss,
-                **{f"split{k}_loss": each.held_out.loss for k, each in enumerate(step.trials)},
-                "mean_atoms": np.mean([len(each.atoms.thetas) for each in step.trials]),
-            }
-            for number, candidate in enumerate(self.candidates)
-            for step in candidate.steps
-        ]
-        steps = [id(step) for candidate in self.candidates for step in candidate.steps]
+        """Columns with an entry for each path and lam, and the index of the best."""
+        rows, eligible = [], []
+        for number, (entry, factor) in enumerate(self.paths):
+            candidate = entry.candidate
+            for step, (lam, trials) in enumerate(zip(candidate.lams, entry.steps, strict=True)):
+                losses = [each.held_out.loss for each in trials] + [math.nan] * len(
+                    self.study.folds
+                )
+                models = [each.model for each in trials if isinstance(each.model, Sparse)]
+                eligible.append(step == entry.best)
+                rows.append(
+                    {
+                        "candidate": number,
+                        "encoding": candidate.encoding,
+                        "activation": models[0].space._activation[0],
+                        "scale": candidate.scale,
+                        "lam": lam,
+                        "mean_loss": factor * entry.held_out(step).loss,
+                        **{f"split{k}_loss": losses[k] for k in range(len(self.study.folds))},
+                        "mean_atoms": np.mean(
+                            [len(each.atoms.thetas) for each in models if each.atoms]
+                        ),
+                    }
+                )
         columns = {name: np.array([row[name] for row in rows]) for name in rows[0]}
-        return columns, steps.index(id(self.best[1]))
+        return columns, int(np.argmin(np.where(eligible, columns["mean_loss"], np.inf)))
 
-    def _problem(self, candidate: Candidate, part: Part, lam: float) -> Problem:
-        X, Y, weights = candidate.scaling.apply(part.within(self.table))
-        space, rows, lam = candidate.space, np.arange(len(X)), lam * self._share(part)
-        return Problem(space, space._narrow, X, Y, weights, self.loss, lam, True, X, rows, False)
 
-    def _arguments(self, candidate: Candidate, lam: float, number: int) -> tuple[Any, ...]:
-        problems = (self._problem(candidate, part, lam) for part in self.folds[number])
-        start = candidate.steps[-1].trials[number].atoms if candidate.steps else None
-        return *problems, start, (self.seed, len(candidate.steps), number)
+class Plan(NamedTuple):
+    """What to compare."""
 
-    def _share(self, part: Part) -> float:
-        """Noise in the gradient of a sum grows as the root of its length, and lam must match it."""
-        return math.sqrt(part.weights.sum() / self.table.weights.sum())
+    candidates: list[Candidate]
+    lam: float | None = None  # at which each path must end
+    single: bool = False  # whether to choose one, rather than blend
+    metric: bool = False  # whether the first is tried again under the metric that it has learned
+    smooth: bool = False
 
-    def _lams(self, candidate: Candidate, budget: Budget) -> list[float]:
-        part = self.folds[0].train
-        top = first_lam(self._problem(candidate, part, 1.0), self.seed, budget) / self._share(part)
-        count = _SETTINGS.most_steps if top else 1
-        lams = [(top or 1.0) * _SETTINGS.fall ** (n + 1) for n in range(count)]
-        return [*(lam for lam in lams[:-1] if lam > self.lam), self.lam] if self.lam else lams
 
-    def _relevance(self, budget: Budget) -> Array:
-        """How much the best models so far vary with each input, capped at the mean of that."""
-        rows = self.whole.rows[:: math.ceil(len(self.whole.rows) / _SETTINGS.slope_rows)]
-        X, _, weights = self.best[0].scaling.apply(self.table.take(rows))
-        slopes = np.mean([f.jacobian(X, budget.threads) for f in self.fold_functions()], axis=0)
-        sizes = np.sqrt(np.average(np.square(slopes).sum(axis=1), 0, weights))
-        if not sizes.any():
-            return np.ones_like(sizes)
-        return np.clip(sizes / sizes.mean(), _SETTINGS.least_relevance, 1.0)
+def compared(study: Study, plan: Plan, workers: Workers) -> Selection:
+    rows = _SETTINGS.sample_rows if len(study.whole.rows) > _SETTINGS.large_rows else None
+    entries = scouted = _scouted(study, plan, rows, workers.during(0, 0.4 if rows else 0.7))
+    if rows:
+        best = sorted(_weighed(study, entries, plan.single), key=lambda pair: -pair[1])
+        study = thinned(study)
+        finalists = [
+            entry.candidate for entry, _ in best[: _SETTINGS.finalists[len(study.folds) == 1]]
+        ]
+        entries = _walked(
+            study,
+            [each._replace(rows=None) for each in finalists],
+            plan,
+            None,
+            workers.during(0.4, 0.8),
+        )
+    leader = min(entries, key=lambda entry: entry.score.loss)
+    useful = [id(entry) for entry, _ in _weighed(study, entries, plan.single)]
+    kept = [e for e in entries if id(e) in useful or e.score.ratio(leader.score) < _SETTINGS.close]
+    complete = followed(study, kept, workers.during(0.8 if rows else 0.7, 1))
+    after = next(full for entry, full in zip(kept, complete, strict=True) if entry is leader)
+    factor = after.held_out(leader.best).loss / leader.score.loss if leader.score.loss else 1.0
+    dropped = [entry for entry in entries if not any(entry is each for each in kept)]
+    paths = [(entry, 1.0) for entry in complete] + [(entry, factor) for entry in dropped]
+    paths = [pair for pair in paths if pair[0].candidate.encoding not in SMOOTH]
+    paths = paths or [(entry, 1.0) for entry in scouted if entry.candidate.encoding not in SMOOTH]
+    return Selection(study, _weighed(study, complete, plan.single), paths)
+
+
+def thinned(study: Study) -> Study:
+    """A large table has fewer folds."""
+    if len(study.whole.rows) <= _SETTINGS.large_rows:
+        return study
+    count = max(1, round(_SETTINGS.fold_rows / len(study.whole.rows)))
+    return replace(study, folds=study.folds[:count])
+
+
+def followed(study: Study, entries: list[Entry], workers: Workers) -> list[Entry]:
+    """With all the other folds, as far as one step beyond the best."""
+    cut = [
+        entry.candidate.until(entry.best + 1) if entry.steps else entry.candidate
+        for entry in entries
+    ]
+    done = [len(entry.steps[0]) if entry.steps else 0 for entry in entries]
+    tasks = [
+        (study, each, k)
+        for each, first in zip(cut, done, strict=True)
+        for k in range(first, len(study.folds))
+    ]
+    walks = iter(workers.map(_trials, tasks))
+    complete = []
+    for entry, candidate, first in zip(entries, cut, done, strict=True):
+        folds = [*zip(*entry.steps, strict=True), *(next(walks) for _ in study.folds[first:])]
+        complete.append(Entry(candidate, [*map(list, zip(*folds, strict=False))], entry.fixed))
+    return [entry._replace(steps=entry.steps[: len(entry.candidate.lams)]) for entry in complete]
+
+
+def held_out_rows(study: Study, entry: Entry) -> Part:
+    tests = [study.fold(k, entry.candidate.rows).test for k in range(len(entry.steps[0]))]
+    return Part(*map(np.concatenate, zip(*tests, strict=True)))
+
+
+def _scouted(study: Study, plan: Plan, rows: int | None, workers: Workers) -> list[Entry]:
+    """The smooth models come first: they are quick, and show which paths are not worth following."""
+    entries: list[Entry] = []
+    positive = bool(study.targets.raw(study.table.Y).min() > 0)
+    suited = isinstance(study.targets.loss, Squared) and study.targets.spread.all()
+    for encoding in SMOOTH[: 1 + positive] if plan.smooth and suited else ():
+        if workers.budget.expired or any(entry.score.loss > _SETTINGS.quiet for entry in entries):
+            break
+        candidate = Candidate(encoding, lams=(1.0,), rows=rows)
+        tasks = [(study, candidate, k) for k in range(min(_SETTINGS.scouts, len(study.folds)))]
+        entries.append(Entry(candidate, [workers.during(0, 0).map(trial, tasks)]))
+    entries = [each for each in entries if each.score.ratio(entries[0].score) < _SETTINGS.close**2]
+    bar = min((entry.score for entry in entries), default=None)
+    candidates = [each._replace(rows=rows) for each in plan.candidates]
+    return _walked(study, candidates, plan, bar, workers, plan.metric) + entries
+
+
+def _walked(
+    study: Study,
+    candidates: list[Candidate],
+    plan: Plan,
+    bar: Score | None,
+    workers: Workers,
+    metric: bool = False,
+) -> list[Entry]:
+    tasks = [
+        (study, each, plan.lam, bar, metric and n == 0, n > 0) for n, each in enumerate(candidates)
+    ]
+    return [entry for family in workers.map(_family, tasks) for entry in family]
+
+
+def _family(
+    study: Study,
+    candidate: Candidate,
+    lam: float | None,
+    bar: Score | None,
+    metric: bool,
+    optional: bool,
+    budget: Budget,
+) -> list[Entry]:
+    """The candidate's entry, and then perhaps that under its metric."""
+    if optional and budget.expired:
+        return []
+    entry = _path(study, candidate, lam, bar, budget)
+    if not metric or budget.expired or (bar and entry.score.ratio(bar) > _SETTINGS.rival**3):
+        return [entry]
+    source = entry.candidate.until(entry.best)
+    return [
+        entry,
+        _path(study, candidate._replace(encoding="metric", source=source), lam, bar, budget),
+    ]
+
+
+def _path(
+    study: Study, candidate: Candidate, lam: float | None, bar: Score | None, budget: Budget
+) -> Entry:
+    """The scouting folds, all in step."""
+    lams, model = candidate.lams, untaught(study, candidate, 0, budget)
+    if isinstance(model, Sparse):
+        top = model.first_lam(study, study.fold(0, candidate.rows).train, budget)
+        lams = tuple(
+            (top or 1.0) * _SETTINGS.fall**n for n in range(_SETTINGS.most_steps if top else 1)
+        )
+        lams = (*(each for each in lams[:-1] if each > lam), lam) if lam else lams
+    entry, folds = Entry(candidate, [], bool(lam)), range(min(_SETTINGS.scouts, len(study.folds)))
+    for step in range(len(lams)):
+        candidate = candidate._replace(lams=lams[: step + 1])
+        trials = [trial(study, candidate, k, budget) for k in folds]
+        entry = entry._replace(candidate=candidate, steps=[*entry.steps, trials])
+        if budget.expired or (not lam and entry.spent(bar)):
+            break
+    return entry
+
+
+def _trials(study: Study, candidate: Candidate, number: int, budget: Budget) -> list[Trial]:
+    return [
+        trial(study, candidate.until(step), number, budget) for step in range(len(candidate.lams))
+    ]
+
+
+def _weighed(study: Study, entries: list[Entry], single: bool) -> list[tuple[Entry, float]]:
+    """Those that the best blend has."""
+    if single or len(entries) == 1:
+        return [(min(entries, key=lambda entry: entry.score.loss), 1.0)]
+    _, Y, weights = held_out_rows(study, entries[0]).within(study.table)
+    predictions = np.array([entry.predictions for entry in entries])
+    simple = np.array([entry.candidate.encoding == SMOOTH[0] for entry in entries])
+    shares = blend_weights(study.targets, predictions, Y, weights, simple)
+    return [(entry, share) for entry, share in zip(entries, shares.tolist(), strict=True) if share]

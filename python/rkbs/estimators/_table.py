@@ -23,10 +23,10 @@ class Table(NamedTuple):
         So a fit depends neither on the order of rows nor on how a weight is expressed.
         """
         kept, places = np.flatnonzero(weights), np.full(len(X), -1)
-        first, places[kept] = equal_rows(np.hstack([X, Y])[kept])
+        first, places[kept] = equal_rows(np.nan_to_num(np.hstack([X, Y])[kept], False, np.inf))
         return cls(X[kept[first]], Y[kept[first]], sums_by(places[kept], weights[kept])), places
 
-    def take(self, rows: Rows) -> "Table":
+    def take(self, rows: Rows | slice) -> "Table":
         return Table(self.X[rows], self.Y[rows], self.weights[rows])
 
 

@@ -1,0 +1,107 @@
+#include "rkbs/network/blend.hpp"
+
+#include "rkbs/base/require.hpp"
+
+namespace rkbs {
+namespace {
+
+constexpr double kFar = 1e30;        // widths from a ramp: it is level there, and nothing overflows
+constexpr double kLargestLog = 700;  // whose exponential, and that of its negative, are normal
+constexpr Index kRowsInTask = 192;   // whole tiles, whose features stay in the cache
+
+Matrix exponential_of(const Matrix& Z) {
+  return Z.unaryExpr([](double z) { return std::exp(std::clamp(z, -kLargestLog, kLargestLog)); });
+}
+
+}  // namespace
+
+Ramps::Ramps(Indices source, Vector missing, Vector offset, const Matrix& low, const Matrix& width,
+             const Matrix& height, double softness)
+    : source_(std::move(source)),
+      ends_(source_.size()),
+      missing_(std::move(missing)),
+      offset_(std::move(offset)),
+      low_((height.array() != 0).count()),
+      steepness_(low_.size()),
+      height_(low_.size()),
+      softness_(softness) {
+  for (Index i = 0, at = 0; i < source_.size(); ends_[i++] = at) {
+    for (Index k = 0; k < height.cols(); ++k) {
+      if (height(i, k) == 0) continue;
+      low_[at] = low(i, k), steepness_[at] = 1 / width(i, k), height_[at++] = height(i, k);
+    }
+  }
+}
+
+template <bool Slopes>
+Matrix Ramps::sums(const MatrixView& X) const {
+  require(source_.minCoeff() >= 0 && source_.maxCoeff() < X.cols(), "X lacks a ramp's column");
+  Matrix result(X.rows(), source_.size());
+  Eigen::ArrayXd terms(low_.size());
+  for (Index j = 0; j < X.rows(); ++j) {
+    for (Index i = 0, at = 0; i < source_.size(); ++i) {
+      while (at < ends_[i]) terms[at++] = X(j, source_[i]);
+    }
+    terms = ((terms - low_) * steepness_).max(-kFar).min(kFar);
+    const auto inside = terms.max(0.0).min(1.0);
+    const auto fade = softness_ / (softness_ + (terms - inside).abs());
+    if constexpr (Slopes) {
+      terms = height_ * steepness_ * fade.square();
+    } else {
+      terms = height_ * (inside + (terms - inside) * fade);
+    }
+    for (Index i = 0, at = 0; i < source_.size(); ++i) {
+      double sum = Slopes ? 0 : offset_[i];
+      while (at < ends_[i]) sum += terms[at++];
+      result(j, i) = !std::isnan(X(j, source_[i])) ? sum : Slopes ? 0 : missing_[i];
+    }
+  }
+  return result;
+}
+template Matrix Ramps::sums<false>(const MatrixView&) const;
+template Matrix Ramps::sums<true>(const MatrixView&) const;
+
+Blend::Blend(std::vector<Part> parts) : parts_(std::move(parts)) {
+  require(!parts_.empty(), "a blend needs a part");
+  for (const Part& part : parts_) {
+    require(part.function.outputs() == parts_[0].function.outputs(), "parts differ in outputs");
+  }
+}
+
+Matrix Blend::operator()(const MatrixView& X, Control& control) const {
+  Matrix Z = Matrix::Zero(X.rows(), parts_[0].function.outputs());
+  control.for_ranges(X.rows(), kRowsInTask, [&](Index begin, Index end) {
+    Control serial(1);
+    for (const auto& [ramps, function, exponential] : parts_) {
+      const Matrix values = function(ramps.values(X.middleRows(begin, end - begin)), serial);
+      Z.middleRows(begin, end - begin) += exponential ? exponential_of(values) : values;
+    }
+  });
+  return Z;
+}
+
+Matrix Blend::jacobian(const MatrixView& X, Control& control) const {
+  const Index t = parts_[0].function.outputs(), s = X.cols();
+  Matrix J = Matrix::Zero(X.rows(), t * s);
+  control.for_ranges(X.rows(), kRowsInTask, [&](Index begin, Index end) {
+    Control serial(1);
+    const auto rows = X.middleRows(begin, end - begin);
+    for (const auto& [ramps, function, exponential] : parts_) {
+      const Matrix features = ramps.values(rows), slopes = ramps.slopes(rows);
+      const Matrix inner = function.jacobian(features, serial);
+      Matrix outer = Matrix::Ones(rows.rows(), t);
+      if (exponential) outer = exponential_of(function(features, serial));
+      for (Index j = 0; j < rows.rows(); ++j) {
+        for (Index k = 0; k < t; ++k) {
+          for (Index i = 0; i < features.cols(); ++i) {
+            J(begin + j, k * s + ramps.source()[i]) +=
+                outer(j, k) * inner(j, k * features.cols() + i) * slopes(j, i);
+          }
+        }
+      }
+    }
+  });
+  return J;
+}
+
+}  // namespace rkbs

@@ -1,0 +1,104 @@
+"""The way from raw columns to a network's inputs, as records, with formulas for any `ops`.
+
+Each column is first one number: itself, a date's seconds since 1970, or the position of its level.
+That expands to one or more *bases*, and each input of a network is a sum of ramps of one base.
+"""
+
+import math
+from collections.abc import Callable, Sequence
+from typing import Any, Literal, NamedTuple
+
+import numpy as np
+
+from .._base.checks import Array
+from .network import Network
+
+# A code is a number that names a level. A blank column had no values, so that any will do.
+Kind = Literal["number", "blank", "date", "zoned date", "text", "code"]
+
+_PHASE = 1.0  # with none, dates half a period apart would make a sine of pure rounding
+_FAR = 1e30  # as in cpp/rkbs/network/blend.cpp
+LARGEST_LOG = 700.0
+
+
+class Column(NamedTuple):
+    """A category's bases are a row of `table`: its level's, then any other's, then a missing one's.
+
+    A date's are its seconds, and then two sines, a quarter apart, for each of `periods`.
+    """
+
+    name: str
+    kind: Kind = "number"
+    levels: tuple[Any, ...] = ()
+    table: Array | None = None
+    periods: tuple[float, ...] = ()
+
+    @property
+    def numeric(self) -> bool:
+        return self.kind in ("number", "blank")
+
+    @property
+    def width(self) -> int:
+        return 1 + 2 * len(self.periods) if self.table is None else self.table.shape[1]
+
+    @property
+    def waves(self) -> tuple[Array, Array]:
+        """The rate and the phase of each of a date's sines."""
+        count = len(self.periods)
+        return 2 * math.pi / np.repeat(self.periods, 2), np.tile(
+            [_PHASE, _PHASE + math.pi / 2], count
+        )
+
+    def bases(self, ops: Any, x: Any) -> Any:
+        """From numbers whose last axis has length 1."""
+        if self.table is not None:
+            return ops.lookup(self.table, ops.sum(ops.filled(x, len(self.levels) + 1.0), -1))
+        if not self.periods:
+            return x
+        rates, phases = map(ops.constant, self.waves)
+        return ops.cat([x, ops.sin(x * rates + phases)], -1)
+
+
+class Ramps(NamedTuple):
+    """cpp/rkbs/network/blend.hpp has the formula."""
+
+    source: Any
+    missing: Array
+    offset: Array
+    low: Array
+    width: Array
+    height: Array
+    softness: float
+
+    def features(self, ops: Any, bases: Any) -> Any:
+        missing, offset, low, width, height = map(ops.constant, self[1:-1])
+        x = ops.columns(bases, self.source)
+        u = ops.clamp((ops.unsqueeze(ops.filled(x, 0.0), -1) - low) / width, -_FAR, _FAR)
+        inside = ops.clamp(u, 0.0, 1.0)
+        beyond = (u - inside) / (ops.abs(u - inside) / self.softness + 1)
+        return ops.where(ops.isnan(x), missing, ops.sum((inside + beyond) * height, -1) + offset)
+
+
+class Term(NamedTuple):
+    ramps: Ramps
+    network: Network
+    exponential: bool
+
+
+def total(
+    ops: Any, terms: Sequence[Term], networks: Sequence[Callable[[Any], Any]], bases: Any
+) -> Any:
+    """The sum of the terms, whose networks are computed by `networks`."""
+    values = []
+    for (ramps, _, exponential), network in zip(terms, networks, strict=True):
+        y = network(ramps.features(ops, bases))
+        values.append(ops.exp(ops.clamp(y, -LARGEST_LOG, LARGEST_LOG)) if exponential else y)
+    return sum(values[1:], values[0])
+
+
+def expanded(ops: Any, columns: Sequence[Column], numbers: Any) -> Any:
+    """All the bases, from a table with one number for each column."""
+    if all(column.width == 1 and column.table is None for column in columns):
+        return numbers
+    parts = [column.bases(ops, ops.columns(numbers, [j])) for j, column in enumerate(columns)]
+    return ops.cat(parts, -1)

@@ -1,0 +1,155 @@
+"""The raw columns that a blend takes, and their way to its bases."""
+
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any, Self, get_args
+
+import numpy as np
+
+from .._base import checks, frames
+from .._base.checks import Array
+from .._formats import npz
+from .._formats.encoding import Column, Kind, expanded
+
+_REMEDIES = {
+    "number": "Convert it to numbers, with NaN where one is missing",
+    "code": "Convert it to numbers",
+    "text": "Read it as text",
+    "date": "Parse it as dates with no time zone",
+    "zoned date": "Parse it as dates with a time zone",
+}
+
+
+class _Ops:
+    """The `ops` of a column's formula."""
+
+    def __getattr__(self, name: str) -> Any:
+        return getattr(np, {"constant": "asarray", "cat": "concatenate"}.get(name, name))
+
+    def filled(self, x: Array, value: float) -> Array:
+        return np.where(np.isnan(x), value, x)
+
+    def lookup(self, table: Array, rows: Array) -> Array:
+        return table[rows.astype(np.intp)]
+
+    def columns(self, x: Array, numbers: list[int]) -> Array:
+        return x[:, numbers]
+
+
+@dataclass(frozen=True, eq=False)
+class Columns:
+    """If they are `named`, a frame's columns are found by name, and otherwise by position."""
+
+    each: tuple[Column, ...]
+    named: bool
+
+    @cached_property
+    def names(self) -> tuple[str, ...] | None:
+        return tuple(column.name for column in self.each) if self.named else None
+
+    @cached_property
+    def numeric(self) -> bool:
+        return all(column.numeric for column in self.each)
+
+    @cached_property
+    def owners(self) -> Any:
+        """The column of each base."""
+        return np.repeat(np.arange(len(self.each)), [column.width for column in self.each])
+
+    def numbers(self, X: Any) -> tuple[Array, bool]:
+        """One number for each column, and whether X was a single row without that axis."""
+        plain = self.numeric and type(X) is np.ndarray and X.dtype.char == "d" and X.ndim == 2
+        rows, one = (
+            (X, False) if plain and X.size and X.shape[1] == len(self.each) else self._read(X)
+        )
+        frames.check_finite(rows, self.names)
+        return rows, one
+
+    def bases(self, numbers: Array) -> Array:
+        return numbers if self.numeric else expanded(_Ops(), self.each, numbers)
+
+    def chained(self, J: Array, numbers: Array) -> Array:
+        """Derivatives in the columns, from those in the bases. A category has none."""
+        if self.numeric:
+            return J
+        slopes = []
+        for column, x in zip(self.each, np.nan_to_num(numbers).T[:, :, None], strict=True):
+            rates, phases = column.waves
+            own = np.hstack([np.ones_like(x), rates * np.cos(x * rates + phases)])
+            slopes.append(own if column.table is None else np.zeros((len(x), column.width)))
+        firsts = np.searchsorted(self.owners, np.arange(len(self.each)))
+        return np.add.reduceat(J * np.hstack(slopes)[:, None], firsts, axis=2)
+
+    def store(self, write: npz.Writer) -> npz.Header:
+        entries = []
+        for j, column in enumerate(self.each):
+            if column.table is not None:
+                write(f"table.{j}", column.table)
+            entries.append(column._asdict() | {"table": column.table is not None and column.width})
+        return {"columns": entries, "named": self.named}
+
+    @classmethod
+    def restored(cls, header: npz.Header, read: npz.Reader) -> Self:
+        columns = []
+        for j, entry in enumerate(header["columns"]):
+            kind, levels, table = entry["kind"], tuple(entry["levels"]), None
+            if kind not in get_args(Kind):
+                raise ValueError(f"a column has the kind {kind!r}")
+            if kind in ("text", "code"):
+                shape = len(levels) + 2, entry["table"]
+                table = checks.real_array("table", read(f"table.{j}", shape))
+            periods = tuple(checks.number("period", period) for period in entry["periods"])
+            columns.append(Column(str(entry["name"]), kind, levels, table, periods))
+        return cls(tuple(columns), checks.flag("named", header["named"]))
+
+    @cached_property
+    def _places(self) -> list[dict[Any, int]]:
+        return [{level: n for n, level in enumerate(column.levels)} for column in self.each]
+
+    def _read(self, X: Any) -> tuple[Array, bool]:
+        count = len(self.each)
+        if self.named and count > 1 and getattr(X, "ndim", 0) == 1 and hasattr(X, "keys"):
+            X = dict(X)  # one row of a pandas frame
+        frame = frames.read(X)
+        one = len(frame.shape) == (1 if count > 1 or frame.names else 0)
+        if frame.names is None and (one or (count == 1 and len(frame.shape) == 1)):
+            frame = frames.read(frames.as_array(X).reshape((1, -1) if one else (-1, 1)))
+        positions = self._positions(frame)
+        if self.numeric and frame.numbers is not None:
+            numbers = frame.numbers
+        else:
+            numbers = np.array(
+                [self._number(j, frame.cells(at)) for j, at in enumerate(positions)]
+            ).T
+        if len(numbers) == 0:
+            raise ValueError("X is empty. It needs at least one row.")
+        return numbers, one
+
+    def _positions(self, frame: frames.Frame) -> list[int]:
+        if self.names and frame.names:
+            places = {name: at for at, name in enumerate(frame.names)}
+            if lacking := [name for name in self.names if name not in places]:
+                raise ValueError(f"X lacks the columns {lacking}, which the model was fitted on.")
+            return [places[name] for name in self.names]
+        if frame.shape[-1] != len(self.each) or (frame.names is None and len(frame.shape) != 2):
+            raise ValueError(f"X must have shape (rows, {len(self.each)}), got {frame.shape}.")
+        return list(range(len(self.each)))
+
+    def _number(self, j: int, cells: frames.Cells) -> Array:
+        column, missing = self.each[j], np.isnan(cells.values)
+        if missing.all() or column.kind == "blank":
+            return np.full(len(missing), np.nan)
+        if cells.kind != ("number" if column.kind == "code" else column.kind):
+            raise ValueError(
+                f"{frames.label(self.names, j)} is of the kind {cells.kind!r}, but the model was "
+                f"fitted on {column.kind!r}. {_REMEDIES[column.kind]}."
+            )
+        if column.kind == "code":
+            distinct, codes = np.unique(np.nan_to_num(cells.values), return_inverse=True)
+            levels = distinct.tolist()
+        elif column.kind == "text":
+            levels, codes = cells.levels, np.nan_to_num(cells.values).astype(np.intp)
+        else:
+            return cells.values
+        places = np.array([self._places[j].get(level, len(column.levels)) for level in levels])
+        return np.where(missing, np.nan, places[codes])

@@ -1,0 +1,140 @@
+"""A user's function of one variable as a spline, or the reason why it cannot be one."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import NamedTuple, Self
+
+import numpy as np
+from numpy.polynomial import polynomial
+from numpy.typing import ArrayLike
+
+from .._base import checks
+from .._base.checks import Array
+from .._base.native import core
+from .._formats import npz
+from .._formats.network import Pieces
+
+Function = Callable[[Array], ArrayLike]
+
+
+@dataclass(frozen=True)
+class _Settings:
+    octaves: int = 27  # reach 1e9, the largest feature that a search takes
+    least_bits: int = 5  # cells a quarter wide, which is enough for tanh's kind after a halving,
+    most_bits: int = 10  # and a 128th: the cells in use then still fit the cache
+    tolerance: float = 2e-10  # of the size so far: between the checks, errors are a little larger
+    checks: int = 11  # in each cell: two between each pair of nodes
+    zooms: int = 40  # into a cell, after which only a jump is left of any difference
+
+
+_SETTINGS = _Settings()
+# The ends of a cell are nodes, so that the spline is continuous.
+_NODES = (1 - np.cos(np.linspace(0, np.pi, core.SPLINE_TERMS))) / 2
+_CHECKS = (np.arange(_SETTINGS.checks) + 0.5) / _SETTINGS.checks
+
+
+@dataclass(frozen=True)
+class Spline:
+    """Its coefficients are kept as bytes, so that equal ones make equal spaces."""
+
+    data: bytes
+    bits: int
+
+    @property
+    def pieces(self) -> Pieces:
+        return Pieces(np.frombuffer(self.data).reshape(-1, core.SPLINE_TERMS), self.bits)
+
+    def store(self, write: npz.Writer) -> npz.Header:
+        write("pieces", table := self.pieces.coefficients)
+        return {"bits": self.bits, "cells": len(table) // 2}
+
+    @classmethod
+    def restored(cls, header: npz.Header, read: npz.Reader) -> Self:
+        bits = checks.integer("bits", header["bits"], _SETTINGS.least_bits, _SETTINGS.most_bits)
+        cells = checks.integer("cells", header["cells"], 1, _SETTINGS.octaves << bits)
+        table = read("pieces", (2 * cells, core.SPLINE_TERMS))
+        return cls(checks.real_array("pieces", table).tobytes(), bits)
+
+
+class Fit(NamedTuple):
+    """As far from 0 as the function could be followed. Arrays run over cells, signs and points."""
+
+    spline: Spline
+    points: Array
+    values: Array
+    beyond: Array  # the ends of the first cell that failed, or nothing
+
+    @property
+    def reach(self) -> float:
+        return float(np.abs(self.points).max(initial=0.0))
+
+
+def evaluated(name: str, function: Function, z: Array) -> Array:
+    """The function's values, which may be infinite or NaN."""
+    try:
+        with np.errstate(all="ignore"):
+            values = function(z.flatten())
+    except (TypeError, ValueError) as error:
+        raise ValueError(f"{name} must work on each entry of an array, but: {error}") from error
+    values = checks.real_array(f"The result of {name}", values, np.inf)
+    if values.shape != (z.size,):
+        raise ValueError(
+            f"{name} must return the shape that it is given, but made {values.shape} of "
+            f"{(z.size,)}. Apply it to each entry."
+        )
+    return values.reshape(z.shape)
+
+
+def fitted(function: Callable[[Array], Array], least_size: float = 0.0) -> Fit:
+    """The coarsest spline that reaches as far as any. Errors count against the function's size."""
+    fits = [_fitted(function, _SETTINGS.least_bits, least_size)]
+    for bits in range(_SETTINGS.least_bits + 1, _SETTINGS.most_bits + 1):
+        if not len(fits[-1].beyond):
+            break
+        fits.append(_fitted(function, bits, least_size))
+    furthest = max(fit.reach for fit in fits)
+    return next(fit for fit in fits if fit.reach == furthest)._replace(beyond=fits[-1].beyond)
+
+
+def obstacle(function: Callable[[Array], Array], fit: Fit, unit: float = 1.0) -> str:
+    """What stopped the fit, as the rest of a sentence."""
+    z = np.linspace(fit.beyond[0], fit.beyond[1], _SETTINGS.checks)
+    values = function(z)
+    if not np.isfinite(values).all():
+        return f"is NaN or infinite at {unit * z[~np.isfinite(values)][0]:.4g}"
+    for _ in range(_SETTINGS.zooms):
+        at = np.abs(np.diff(function(z))).argmax()
+        z = np.linspace(z[at], z[at + 1], 3)
+    where, jump = unit * round(z[1], 2) + 0, np.ptp(function(z))
+    if jump > 1e-3 * np.ptp(values):
+        return f"is discontinuous at about {where:.4g}"
+    step = unit * core.KNEE / 2**_SETTINGS.most_bits
+    return (
+        f"has a kink at about {where:.4g}, or is noisy or too sharp there. A kink must lie on a "
+        f"multiple of {step:g}, and the values must be computed in float64"
+    )
+
+
+def _fitted(function: Callable[[Array], Array], bits: int, least_size: float) -> Fit:
+    cells = np.arange((_SETTINGS.octaves << bits) + 1)
+    edges = np.ldexp(core.KNEE * (1 + cells % 2**bits / 2**bits), cells >> bits) - core.KNEE
+    widths, signs = np.diff(edges)[:, None, None], np.array([[1.0], [-1.0]])
+    points = signs * (edges[:-1, None, None] + widths * np.concatenate([_NODES, _CHECKS]))
+    values = function(points)
+    at_nodes, at_checks = np.split(values, [len(_NODES)], axis=2)
+    with np.errstate(all="ignore"):
+        first = at_nodes[:, :, :1]  # taken out, since a constant would cost the rest their digits
+        inverse = np.linalg.inv(polynomial.polyvander(_NODES, len(_NODES) - 1))
+        terms = np.einsum("csn,kn->csk", at_nodes - first, inverse)
+        terms[:, :, :1] = first
+        errors = np.abs(polynomial.polyval(_CHECKS, terms.transpose(2, 0, 1)) - at_checks)
+        sizes = np.maximum.accumulate(np.abs(values).max(axis=(1, 2)))
+        sizes = np.fmax(np.fmax(sizes, sizes[np.searchsorted(edges, 1) - 1]), least_size)
+        good = (errors.max(axis=(1, 2)) <= _SETTINGS.tolerance * sizes) & (sizes < 1e90)
+    count = len(good) if good.all() else int(good.argmin())
+    table = terms[:count] / widths[:count] ** np.arange(len(_NODES))
+    beyond = np.zeros(0)
+    if count < len(good):
+        side = np.nan_to_num(errors[count].max(axis=1), nan=np.inf).argmax()
+        beyond = signs[side] * edges[count : count + 2]
+    return Fit(Spline(table.tobytes(), bits), points[:count], values[:count], beyond)

@@ -1,0 +1,194 @@
+"""Deciding what each raw column is, and what it expands to."""
+
+import numbers
+import re
+from collections.abc import Iterable
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from .._base import frames
+from .._base.checks import Array
+from .._base.rows import sums_by
+from .._formats.encoding import Column
+from .._model.columns import Columns
+from ._folds import Fold
+from ._table import Table
+
+_DAY = 86400.0
+
+
+@dataclass(frozen=True)
+class _Settings:
+    least_rows: int = 2  # of a level: one alone says nothing that could be validated
+    flags: int = 32  # the commonest levels have a flag each: more would swamp the other columns
+    many_levels: int = 12  # with more, a column also has the mean of the targets by level,
+    least_signal: float = 0.02  # for which levels differ by at least this share of the noise
+    blocks: int = 5  # into which rows that no fold holds out are dealt, for those means
+    inspected: int = 500  # levels, to see whether they are numbers or dates
+    longest_number: int = 40  # characters
+    # A date has waves of these periods, once the data span them this often.
+    periods: tuple[float, ...] = (_DAY, 7 * _DAY, 365.2425 * _DAY)
+    cycles: float = 1.5
+
+
+_SETTINGS = _Settings()
+
+_PLACEHOLDER = re.compile(
+    r"[\s?.*_\-\u2013\u2014]*|#?n/?a|n\.a\.|nan|null|none|missing|unknown", re.I
+)
+_NUMBER = re.compile(
+    r"[\s(<>≤≥=~+\-\u2212$€£¥]*[.,]?\d[\d.,'\u2019\s]*(e[+\-]?\d+)?"  # with any sign and separators,
+    r"[\s%$€£¥)\-]*(\s[a-z°µ/²³]{1,4})?",  # and perhaps a unit
+    re.I,
+)
+_DATE = re.compile(
+    r"\s*(\d{1,4}([-/.]\d{1,2}[-/.]|[-\s.]+[a-z]{3,9}[-\s,.]+)\d{1,4}|[a-z]{3,9}\.? \d{1,2}, \d{4}"
+    r"|\d{4}-\d\d|\d{1,2}:\d\d(:\d\d)?)([\sT].*)?",
+    re.I,
+)
+
+
+def described(frame: frames.Frame, categorical: Any, weights: Array) -> Columns:
+    """From the rows that have weight. Categories have their flags, but no means yet."""
+    names = frame.names or tuple(f"x{j}" for j in range(frame.shape[1]))
+    if len(set(names)) < len(names):
+        raise ValueError(f"The names of X's columns must differ as text, got {list(names)}.")
+    chosen, plain = _chosen(categorical, frame), frame.numbers is not None
+    columns = (
+        Column(name)
+        if plain and j not in chosen
+        else _column(name, frames.label(frame.names, j), frame.cells(j), j in chosen, weights)
+        for j, name in enumerate(names)
+    )
+    return Columns(tuple(columns), frame.names is not None)
+
+
+def with_means(columns: Columns, table: Table, folds: list[Fold]) -> tuple[Columns, Array]:
+    """Adds the targets' means to each category of many levels, and returns the table's bases.
+
+    A row's own bases have the means of the other folds, so that they do not give its target away.
+    scikit-learn's TargetEncoder would do the same, but knows neither weights nor these folds.
+    """
+    if all(len(column.levels) <= _SETTINGS.many_levels for column in columns.each):
+        return columns, columns.bases(table.X)
+    blocks = len(folds) + np.arange(len(table.X)) % _SETTINGS.blocks
+    for number, fold in enumerate(folds):
+        blocks[fold.test.rows] = number
+    each, means = list(columns.each), {}
+    for j, column in enumerate(columns.each):
+        if column.table is None or len(column.levels) <= _SETTINGS.many_levels:
+            continue
+        codes = np.nan_to_num(table.X[:, j], nan=len(column.levels) + 1).astype(np.intp)
+        whole = _means(codes, table, len(column.table))
+        each[j], means[j] = column._replace(table=np.hstack([column.table, whole])), whole[codes]
+        for block in np.flatnonzero(np.bincount(blocks)):
+            inside = blocks == block
+            rest = table._replace(weights=table.weights * ~inside)
+            means[j][inside] = _means(codes, rest, len(column.table))[codes[inside]]
+    columns = Columns(tuple(each), columns.named)
+    bases = columns.bases(table.X)
+    for j, values in means.items():
+        bases[:, np.flatnonzero(columns.owners == j)[-values.shape[1] :]] = values
+    return columns, bases
+
+
+def _column(name: str, label: str, cells: frames.Cells, chosen: bool, weights: Array) -> Column:
+    declared = chosen or cells.declared
+    if cells.kind == "text" and not declared:
+        _refuse_disguised(label, cells.levels)
+    if cells.kind == "text":
+        return _category(name, cells, weights)
+    if np.isnan(cells.values).all():
+        return Column(name, "blank")
+    if cells.kind == "number":
+        return _category(name, cells, weights) if declared else Column(name)
+    return Column(name, cells.kind, periods=_periods(cells.values[weights > 0]))
+
+
+def _means(codes: Any, table: Table, count: int) -> Array:
+    """By level, as distances from the overall one. Rare and unseen levels stay at 0."""
+    weights = table.weights
+    if not weights.any():
+        return np.zeros((count, table.Y.shape[1]))
+    Y = np.clip(table.Y, *np.quantile(table.Y, (0.001, 0.999), axis=0))  # against accidents
+    Y = Y - np.einsum("j,jk", weights, Y) / weights.sum()
+    totals = sums_by(codes, weights, count)[:, None]
+    means = np.column_stack([sums_by(codes, weights * y, count) for y in Y.T]) / (totals + 1e-300)
+    # Each is shrunk by its noise, against how much the levels really differ.
+    noise = sums_by(codes, weights**2, count)[:, None] / (totals**2 + 1e-300)
+    freedom = max(weights.sum() - (totals * noise).sum(), 1e-300)
+    within = np.einsum("j,jk", weights, np.square(Y - means[codes])) / freedom
+    between = (totals * (means**2 - within * noise)).sum(axis=0) / weights.sum()
+    between = np.maximum(between, _SETTINGS.least_signal * within) + 1e-300
+    means *= between / (between + within * noise)
+    means[-2] = 0
+    return means
+
+
+def _chosen(categorical: Any, frame: frames.Frame) -> set[int]:
+    """The positions of the columns that the user calls categorical."""
+    count = frame.shape[1]
+    if isinstance(categorical, str) and categorical == "auto":
+        return set()
+    if isinstance(categorical, str) or not isinstance(categorical, Iterable):
+        raise ValueError(f'categorical must be "auto" or a list of columns, got {categorical!r}.')
+    keys = list(categorical)
+    if len(keys) == count and all(isinstance(key, bool | np.bool_) for key in keys):
+        return set(np.flatnonzero(keys).tolist())
+    places: dict[Any, int] = {key: key % count for key in range(-count, count)}
+    places |= {name: j for j, name in enumerate(frame.names or ())}
+    for key in keys:
+        if (
+            isinstance(key, bool)
+            or not isinstance(key, str | numbers.Integral)
+            or key not in places
+        ):
+            raise ValueError(f"categorical has {key!r}, which is no name or position of a column.")
+    return {places[key] for key in keys}
+
+
+def _refuse_disguised(label: str, levels: tuple[str, ...]) -> None:
+    """As categories, they would lose their order, and new values would all look alike."""
+    texts = [text for text in levels[: _SETTINGS.inspected] if not _PLACEHOLDER.fullmatch(text)]
+    short = [text for text in texts if len(text) <= _SETTINGS.longest_number]
+    for what, pattern, remedy in (
+        ("dates", _DATE, "Parse it as dates"),
+        ("numbers", _NUMBER, "Convert it to numbers, with NaN where one is missing"),
+    ):
+        found = [text for text in short if pattern.fullmatch(text)]
+        if 2 * len(found) > len(texts):
+            odd = [
+                text for text in levels if not pattern.fullmatch(text[: _SETTINGS.longest_number])
+            ]
+            raise ValueError(
+                f"{label} holds {what} as text, such as {(found[:2] + odd[:1])!r}. {remedy}, or "
+                "list it in `categorical` if they are names."
+            )
+
+
+def _category(name: str, cells: frames.Cells, weights: Array) -> Column:
+    known = ~np.isnan(cells.values) & (weights > 0)
+    distinct, codes = np.unique(cells.values[known], return_inverse=True)
+    text = cells.kind == "text"
+    levels = [cells.levels[int(v)] for v in distinct] if text else distinct.tolist()
+    totals = sums_by(codes, weights[known])
+    least = _SETTINGS.least_rows * weights[weights > 0].min()
+    ranked = sorted(zip(-totals, levels, strict=True))
+    kept = tuple(level for total, level in ranked if -total >= least)
+    table = np.eye(len(kept) + 2, min(len(kept), _SETTINGS.flags) or 1) * bool(kept)
+    if np.isnan(cells.values[weights > 0]).any():
+        table = np.column_stack([table, np.arange(len(table)) == len(table) - 1])
+    return Column(name, "text" if text else "code", kept, table)
+
+
+def _periods(seconds: Array) -> tuple[float, ...]:
+    """Those that the dates span, and within which they vary."""
+    seconds = seconds[~np.isnan(seconds)]
+    span = np.ptp(seconds) if len(seconds) else 0.0
+    return tuple(
+        period
+        for period in _SETTINGS.periods
+        if span >= _SETTINGS.cycles * period and np.ptp(seconds % period) > 0
+    )

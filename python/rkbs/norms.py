@@ -1,0 +1,35 @@
+"""The norm (23) of a given function."""
+
+from typing import Unpack
+
+from numpy.typing import ArrayLike
+
+from ._base import checks
+from ._lp import highs
+from ._model.convert import cheapest
+from ._model.expansion import Expansion
+from ._model.losses import Equality
+from ._solver.loop import solve
+from ._solver.pool import Pool
+from ._solver.problem import Problem
+from ._solver.settings import Keywords, Settings
+
+
+def norm(f: Expansion, X: ArrayLike, **keywords: Unpack[Keywords]) -> tuple[float, float]:
+    """A lower and an upper bound on the norm of f, without its intercept.
+
+    The upper one is the total variation of the cheapest form of f that was found. The lower one is
+    the dual objective of interpolating f on the rows X, and like that rests on a search. More rows
+    raise it. The keywords are those of `interpolate`.
+    """
+    settings = Settings(keywords)
+    checks.exactly("f", f, [Expansion], "an Expansion, such as solution.function")
+    X = (checks.table("X", X, f.space.inputs) - f.input_shift) / f.input_scale
+    f = Expansion(f.space, f.thetas, f.coefficients)
+    high = cheapest(f.space, f.thetas, f.coefficients)
+    if high == 0:
+        return 0.0, 0.0
+    problem = Problem.checked(f.space, X, f(X, settings.budget.threads), Equality(), 1.0, False)
+    highs.check_size(problem.Y.size)
+    low = solve(Pool.of(problem, settings.seed), problem.atoms(f), settings).dual_objective
+    return min(low, high), high  # the search's estimate cannot outrank a form that exists

@@ -1,0 +1,71 @@
+"""Pictures of solves and paths."""
+
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+from matplotlib.axes import Axes
+
+from ..solution import Solution
+from ._sources import final_step, new_axes
+
+
+def convergence(solution: Solution, ax: Axes | None = None) -> Axes:
+    """The gap against time, and how far the objective was from its final value."""
+    ax = ax or new_axes()
+    rounds = [entry for entry in solution.history if np.isfinite(entry.objective)]
+    seconds = np.array([entry.seconds for entry in solution.history])
+    final = solution.objective or 1.0
+    shortfall = [1 - entry.dual_objective / final for entry in solution.history]
+    excess = np.array([entry.objective / final - 1 for entry in rounds])
+    ax.plot(seconds, np.maximum(shortfall, 1e-16), ".-", label="estimated lower bound, below")
+    times = np.array([entry.seconds for entry in rounds])
+    ax.plot(times[excess > 0], excess[excess > 0], ".-", label="objective, above")
+    ax.set(xlabel="seconds", ylabel="relative distance from the final objective", yscale="log")
+    ax.set_title(f"{solution.status}: {solution._certainty} gap {solution.gap:.2g}")
+    ax.legend()
+    return ax
+
+
+def path(source: Sequence[Solution] | Any, ax: Axes | None = None) -> Axes:
+    """The norm and the atoms along `rkbs.path`, or a fitted estimator's cross-validation curves."""
+    ax = ax or new_axes()
+    ax.set(xlabel="lam", xscale="log")
+    ax.xaxis.set_inverted(True)
+    if not isinstance(source, list | tuple):
+        return _validation(source, ax)
+    lams = [solution._problem.lam for solution in source]
+    ax.plot(lams, [solution.function.total_variation for solution in source], "C0.-")
+    ax.set_ylabel("norm", color="C0")
+    twin = ax.twinx()
+    twin.plot(lams, [len(solution.function.thetas) for solution in source], "C1.:")
+    twin.set_ylabel("atoms", color="C1")
+    return ax
+
+
+def _validation(estimator: Any, ax: Axes) -> Axes:
+    estimator = final_step(estimator)
+    results = getattr(estimator, "cv_results_", None)
+    if not results:
+        raise ValueError("Pass the list that rkbs.path returns, or a cross-validated estimator.")
+    for candidate in np.unique(results["candidate"]):
+        rows = results["candidate"] == candidate
+        label = "{}, {}, scale {:g}".format(
+            *(results[k][rows][0] for k in ("encoding", "activation", "scale"))
+        )
+        ax.plot(results["lam"][rows], results["mean_loss"][rows], ".-", label=label)
+    members = estimator.best_params_["recipe"]["members"]
+    smooth = [each for each in members if each["encoding"].startswith("smooth")]
+    for member, style in zip(smooth, ("--", ":"), strict=False):
+        ax.axhline(member["loss"], color="grey", linestyle=style, label=member["encoding"])
+    best = estimator.best_index_
+    ax.plot(
+        results["lam"][best],
+        results["mean_loss"][best],
+        "k*",
+        markersize=12,
+        label="best of the paths",
+    )
+    ax.set(ylabel="mean loss on held-out rows, of the scaled targets", yscale="log")
+    ax.legend()
+    return ax
