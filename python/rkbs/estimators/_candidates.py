@@ -15,7 +15,7 @@ from ._models import COMPARING, Model, Smooth, Sparse
 from ._study import Study
 from ._targets import Score
 
-SMOOTH = ("smooth", "smooth logarithm")
+SMOOTH = ("smooth", "smooth factors", "smooth logarithm")
 _ENCODINGS = ("plain", "pieces", "screened", "steps", "metric", "straight", "straight screened")
 
 
@@ -37,6 +37,7 @@ class _Settings:
     first_weights: int = (
         160  # of an atom, beyond which its first layer narrows: width then adds little
     )
+    more_pieces: float = 1.05  # times the plain inputs: fewer would change next to nothing
     guide_rows: int = 5000  # enough for the trees
 
 
@@ -95,6 +96,13 @@ def default_candidates(
     return [Candidate(name, activation, each, widths) for name, each in dict.fromkeys(pairs)]
 
 
+def is_distinct(study: Study, candidate: Candidate) -> bool:
+    """Flags have no pieces, so a table of those would be tried twice."""
+    if candidate.encoding != "pieces":
+        return True
+    return len(study.encoder.pieces.source) > _SETTINGS.more_pieces * len(study.encoder.plain.source)
+
+
 def trial(study: Study, candidate: Candidate, number: int, budget: Budget) -> Trial:
     """That fold at the last of the candidate's lams, after each of the others."""
     if (candidate, number) not in study.memo:
@@ -127,7 +135,7 @@ def untaught(study: Study, candidate: Candidate, number: int, budget: Budget) ->
             widths = (min(widths[0], max(1, round(_SETTINGS.first_weights / inputs))), *widths[1:])
         outputs, weight = study.table.Y.shape[1], Gaussian(candidate.scale)
         sparse = Sparse(ramps, Space(inputs, outputs, widths, candidate.activation, weight), mixing)
-        smooth = Smooth(ramps, candidate.encoding == SMOOTH[1])
+        smooth = Smooth(ramps, candidate.encoding != SMOOTH[0], candidate.encoding == SMOOTH[2])
         study.memo[key] = smooth if candidate.encoding in SMOOTH else sparse
     return study.memo[key]
 

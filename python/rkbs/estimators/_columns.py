@@ -23,8 +23,8 @@ _DAY = 86400.0
 class _Settings:
     least_rows: int = 2  # of a level: one alone says nothing that could be validated
     flags: int = 32  # the commonest levels have a flag each: more would swamp the other columns
-    many_levels: int = 12  # with more, a column also has the mean of the targets by level,
-    least_signal: float = 0.02  # for which levels differ by at least this share of the noise
+    # With more levels, a column also has the mean of the targets by level.
+    least_signal: float = 0.02  # of the noise, by which those are taken to differ at least
     blocks: int = 5  # into which rows that no fold holds out are dealt, for those means
     inspected: int = 500  # levels, to see whether they are numbers or dates
     longest_number: int = 40  # characters
@@ -71,14 +71,14 @@ def with_means(columns: Columns, table: Table, folds: list[Fold]) -> tuple[Colum
     A row's own bases have the means of the other folds, so that they do not give its target away.
     scikit-learn's TargetEncoder would do the same, but knows neither weights nor these folds.
     """
-    if all(len(column.levels) <= _SETTINGS.many_levels for column in columns.each):
+    if all(len(column.levels) <= _SETTINGS.flags for column in columns.each):
         return columns, columns.bases(table.X)
     blocks = len(folds) + np.arange(len(table.X)) % _SETTINGS.blocks
     for number, fold in enumerate(folds):
         blocks[fold.test.rows] = number
     each, means = list(columns.each), {}
     for j, column in enumerate(columns.each):
-        if column.table is None or len(column.levels) <= _SETTINGS.many_levels:
+        if column.table is None or len(column.levels) <= _SETTINGS.flags:
             continue
         codes = np.nan_to_num(table.X[:, j], nan=len(column.levels) + 1).astype(np.intp)
         whole = _means(codes, table, len(column.table))

@@ -14,9 +14,9 @@ from .._model.losses import Gamma
 from .._model.spread import LOG_ODDS, Novelty, Spread
 from ._candidates import Candidate
 from ._folds import Fold
+from ._prior import Prior
 from ._scaling import target_units
 from ._selection import Plan, Selection, compared
-from ._smooth import Prior
 from ._study import Study
 from ._table import Part, Rows, Table
 from ._targets import Targets
@@ -99,7 +99,7 @@ def _vague_novelty(study: Study, budget: Budget) -> tuple[Novelty, float]:
     prior = Prior.vague(len(plain.source)).learned(table, _SETTINGS.evaluations, budget)
     low, extent, typical = np.zeros(count), np.full(count, LARGEST), np.zeros(count)
     drawn, frequencies = (
-        prior.frequencies(_SETTINGS.waves, study.seed),
+        prior.waves(_SETTINGS.waves, study.seed, False)[0],
         np.zeros((_SETTINGS.waves, count)),
     )
     floor, ceiling = np.full(count, -LARGEST), np.full(count, LARGEST)

@@ -16,8 +16,9 @@ from .._solver.pool import Pool
 from .._solver.problem import Atoms, Problem
 from .._solver.rough import debiased, largest_lam, rough_round, rough_start
 from ._outliers import drawn_in, reach
+from ._prior import Prior
 from ._scaling import target_units
-from ._smooth import Prior
+from ._smooth import posterior_mean
 from ._study import Study
 from ._table import Part
 from ._targets import Targets
@@ -32,7 +33,7 @@ class Lesson(NamedTuple):
 
 
 # The next lam moves every atom again, so one loose round is enough to compare by.
-COMPARING = Lesson(Effort(rough=True, accuracy=4e-3, newton_steps=2, slide=50), 1, 80)
+COMPARING = Lesson(Effort(rough=True, accuracy=4e-3, newton_steps=2, slide=50), 1, 100)
 # To learn the rows that were held out, and a few new ones.
 FINISHING = Lesson(replace(COMPARING.effort, slide=120), 3, 60)
 UPDATING = COMPARING._replace(evaluations=12)
@@ -145,6 +146,7 @@ class Smooth(NamedTuple):
     """Waves under a learned prior, fitted to the targets or to their logarithms."""
 
     ramps: Ramps
+    shares: bool  # whether the prior has them
     logarithmic: bool
     prior: Prior | None = None
     function: Expansion | None = None  # of the scaled targets, or of the raw ones' logarithms
@@ -168,9 +170,14 @@ class Smooth(NamedTuple):
             X=parts.features(self.ramps, bases), Y=(Y - shift) / np.where(spread, spread, 1)
         )
         few = np.sort(np.argsort(study.ranks[rows.rows])[: _SETTINGS.likelihood_rows])
-        prior = self.prior or Prior.vague(table.X.shape[1])
-        prior = prior.learned(table.take(few), lesson.evaluations, budget)
-        f = prior.function(table, study.seed, budget)._with(intercept=shift, output_scale=spread)
+        prior, table_of_few = self.prior, table.take(few)
+        if prior is None:
+            prior = Prior.vague(table.X.shape[1])
+            if self.shares:
+                prior = prior.learned(table_of_few, lesson.evaluations, budget).with_shares()
+        prior = prior.learned(table_of_few, lesson.evaluations, budget)
+        f = posterior_mean(prior, table, study.seed, budget)
+        f = f._with(intercept=shift, output_scale=spread)
         return self._replace(prior=prior, function=f)
 
     def predict(self, study: Study, rows: Part, budget: Budget) -> Array:

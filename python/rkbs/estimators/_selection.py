@@ -10,7 +10,7 @@ from .._base.budget import Budget
 from .._base.checks import Array
 from .._model.losses import Squared
 from ._blending import blend_weights
-from ._candidates import SMOOTH, Candidate, Trial, trial, untaught
+from ._candidates import SMOOTH, Candidate, Trial, is_distinct, trial, untaught
 from ._models import Sparse
 from ._study import Study
 from ._table import Part
@@ -27,13 +27,15 @@ class _Settings:
     # first share meanwhile, or the held-out loss has risen to the second.
     patience: int = 2
     overfitted: tuple[float, float] = (0.85, 1.1)
+    turned: float = 1.06  # with the first, such a rise ends it at once: the next step is the dearest
     # After so many steps, a path ends if at its pace it would not come this close to the smooth
     # model in as many again.
     horizon: int = 6
     rival: float = 2.0
     scouts: int = 2  # folds, which rank the candidates nearly as all would
     close: float = 1.1  # times the least loss: such a candidate goes on, even if the blend omits it
-    quiet: float = 0.02  # a smooth model's loss below which the targets may follow a power law
+    outclassed: float = 3.0  # times it: a share in the blend would be owed to a few lucky rows
+    quiet: float = 0.02  # a smooth model's loss below which its finer forms are worth their time
     # A large table is first compared on a sample, and then only the best few on fewer folds.
     large_rows: int = 4000
     sample_rows: int = 2400
@@ -82,7 +84,8 @@ class Entry(NamedTuple):
             pace = min(1.0, held[-1].ratio(held[-3])) ** (_SETTINGS.horizon / 2)
             if held[-1].loss * pace > _SETTINGS.rival * bar.loss:
                 return True
-        return len(held) - 1 - mark >= _SETTINGS.patience and parted
+        turned = now.ratio(before) < fallen and held[-1].ratio(held[mark]) > _SETTINGS.turned
+        return turned or (len(held) - 1 - mark >= _SETTINGS.patience and parted)
 
 
 class Selection(NamedTuple):
@@ -210,15 +213,14 @@ def _scouted(study: Study, plan: Plan, rows: int | None, workers: Workers) -> li
     entries: list[Entry] = []
     positive = bool(study.targets.raw(study.table.Y).min() > 0)
     suited = isinstance(study.targets.loss, Squared) and study.targets.spread.all()
-    for encoding in SMOOTH[: 1 + positive] if plan.smooth and suited else ():
-        if workers.budget.expired or any(entry.score.loss > _SETTINGS.quiet for entry in entries):
+    for encoding in SMOOTH[: 2 + positive] if plan.smooth and suited else ():
+        if workers.budget.expired or (entries and entries[0].score.loss > _SETTINGS.quiet):
             break
         candidate = Candidate(encoding, lams=(1.0,), rows=rows)
         tasks = [(study, candidate, k) for k in range(min(_SETTINGS.scouts, len(study.folds)))]
         entries.append(Entry(candidate, [workers.during(0, 0).map(trial, tasks)]))
-    entries = [each for each in entries if each.score.ratio(entries[0].score) < _SETTINGS.close**2]
     bar = min((entry.score for entry in entries), default=None)
-    candidates = [each._replace(rows=rows) for each in plan.candidates]
+    candidates = [each._replace(rows=rows) for each in plan.candidates if is_distinct(study, each)]
     return _walked(study, candidates, plan, bar, workers, plan.metric) + entries
 
 
@@ -287,10 +289,12 @@ def _trials(study: Study, candidate: Candidate, number: int, budget: Budget) -> 
 
 def _weighed(study: Study, entries: list[Entry], single: bool) -> list[tuple[Entry, float]]:
     """Those that the best blend has."""
-    if single or len(entries) == 1:
-        return [(min(entries, key=lambda entry: entry.score.loss), 1.0)]
+    leader = min(entries, key=lambda entry: entry.score.loss)
+    entries = [e for e in entries if e.score.ratio(leader.score) < _SETTINGS.outclassed]
+    if single or len(entries) <= 1:
+        return [(leader, 1.0)]
     _, Y, weights = held_out_rows(study, entries[0]).within(study.table)
     predictions = np.array([entry.predictions for entry in entries])
-    simple = np.array([entry.candidate.encoding == SMOOTH[0] for entry in entries])
+    simple = np.array([entry.candidate.encoding in SMOOTH[:2] for entry in entries])
     shares = blend_weights(study.targets, predictions, Y, weights, simple)
     return [(entry, share) for entry, share in zip(entries, shares.tolist(), strict=True) if share]

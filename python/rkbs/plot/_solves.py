@@ -56,7 +56,7 @@ def _validation(estimator: Any, ax: Axes) -> Axes:
         ax.plot(results["lam"][rows], results["mean_loss"][rows], ".-", label=label)
     members = estimator.best_params_["recipe"]["members"]
     smooth = [each for each in members if each["encoding"].startswith("smooth")]
-    for member, style in zip(smooth, ("--", ":"), strict=False):
+    for member, style in zip(smooth, ("--", ":", "-."), strict=False):
         ax.axhline(member["loss"], color="grey", linestyle=style, label=member["encoding"])
     best = estimator.best_index_
     ax.plot(
