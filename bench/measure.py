@@ -2,6 +2,7 @@
 
 import multiprocessing.pool
 import re
+import resource
 import sys
 import time
 import timeit
@@ -22,6 +23,9 @@ def seconds(call: Callable[[], object], budget: float = 0.6) -> float:
 
 
 def peak_megabytes() -> float:
+    """Linux's ru_maxrss would include that of the parent process."""
+    if sys.platform == "darwin":
+        return resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / 2**20
     return int(re.findall(r"VmHWM:\s*(\d+)", Path("/proc/self/status").read_text())[0]) / 1024
 
 

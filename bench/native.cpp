@@ -4,6 +4,8 @@
 // for every weight. A gradient adds one for every weight, and another for those after layer one.
 #include <chrono>
 #include <cstdio>
+#include <map>
+#include <sstream>
 
 #include "rkbs/base/team.hpp"
 #include "rkbs/network/kernel.hpp"
@@ -13,7 +15,20 @@ namespace {
 
 using namespace rkbs;
 
-constexpr int kInputs = 8, kRows = 1024, kThetas = 4096;
+constexpr char kUsage[] =
+    "usage: rkbs_bench [--widths 4,4] [--activation relu] [--inputs 8] [--rows 1024] [--threads "
+    "N]\n"
+    "                  [--json]\n"
+    "Without widths or an activation, it runs a range of them.\n";
+
+struct Options {
+  std::vector<std::vector<int>> shapes = {{1}, {4, 1}, {4, 4}, {16, 16}};
+  std::vector<std::string> activations = {"relu", "tanh"};
+  int inputs = 8, rows = 1024, threads = available_threads();
+  bool json = false;
+};
+
+constexpr int kThetas = 4096;
 constexpr int kStarts = 1024, kEvaluations = 24;  // few enough that no start comes to rest
 
 // The shortest of many runs, as the machine may be shared.
@@ -50,14 +65,16 @@ double fma_peak(int threads) {
   return 2.0 * threads * kChains * kSteps * kLanes<double> / time;
 }
 
-void report(const char* label, const std::vector<int>& widths, const char* activation, int threads,
-            double peak) {
-  const Space space(kInputs, widths, 1, activation_named(activation, 0),
+// Operations per second of the kernel, the gradient and the two climbs, and then starts per second.
+std::array<double, 5> measure(const Options& options, const std::vector<int>& widths,
+                              const std::string& activation) {
+  const int inputs = options.inputs, rows = options.rows;
+  const Space space(inputs, widths, 1, activation_named(activation, 0),
                     std::make_shared<Gaussian>(1));
-  Control control(threads);
-  const Matrix X = Matrix::Random(kRows, kInputs), C = Matrix::Random(kRows, 1);
+  Control control(options.threads);
+  const Matrix X = Matrix::Random(rows, inputs), C = Matrix::Random(rows, 1);
   const Matrix thetas = Sampler(space, X)({}, 0, 0, kThetas, control);
-  Matrix values(kThetas, kRows), scratch = thetas;
+  Matrix values(kThetas, rows), scratch = thetas;
   const RowPass::Tiles tiles(X);
   const DualFunction g(space, tiles, C);
   const Terrain terrain(space, X);
@@ -66,39 +83,91 @@ void report(const char* label, const std::vector<int>& widths, const char* activ
   const PeakFinder finder(space, X);
 
   double forward = 0;
-  for (const Layer& layer : space.layers) forward += 2.0 * layer.in * layer.out * kRows;
+  for (const Layer& layer : space.layers) forward += 2.0 * layer.in * layer.out * rows;
   // The value comes from the output layer's gradient, so that layer is not evaluated forwards.
-  const double both = 3 * forward - 2.0 * (kInputs * widths[0] + widths.back()) * kRows;
+  const double both = 3 * forward - 2.0 * (inputs * widths[0] + widths.back()) * rows;
   const auto climb = [&](double rounding) {
     return seconds([&] { climber(starts, {kEvaluations, rounding, 0.2, 0, true}, control); });
   };
   const double climbed = both * kStarts * kEvaluations;
-  const double rates[] = {
-      forward * kThetas / seconds([&] { kernel(space, X, thetas, values, control); }),
-      both * kThetas / seconds([&] { g.differentiate(thetas, scratch, control); }),
-      climbed / climb(0), climbed / climb(0.05)};
-  std::printf("| %s %s | %d |", label, activation, threads);
-  for (int i = 0; i < 4; ++i) {
-    std::printf(" %.0f (%.0f%%) |", rates[i] / 1e9, 100 * rates[i] / (i < 2 ? peak : 2 * peak));
-  }
   const SearchBudget budget{kStarts, kStarts / 10, starts.highest(), 1e-3};
-  std::printf(" %.0f |\n", kStarts / seconds([&] { finder.find(C, {}, budget, {}, 0, control); }));
+  return {forward * kThetas / seconds([&] { kernel(space, X, thetas, values, control); }),
+          both * kThetas / seconds([&] { g.differentiate(thetas, scratch, control); }),
+          climbed / climb(0), climbed / climb(0.05),
+          kStarts / seconds([&] { finder.find(C, {}, budget, {}, 0, control); })};
+}
+
+int positive(const std::string& word) {
+  constexpr int kMost = 1'000'000;
+  int number = 0;
+  std::istringstream stream(word);
+  if (stream >> number && stream.eof() && number > 0 && number <= kMost) return number;
+  throw std::invalid_argument("expected a number from 1 to a million, got '" + word + "'");
+}
+
+Options parsed(const std::vector<std::string>& words) {
+  Options options;
+  const std::map<std::string, int*> numbers = {
+      {"--inputs", &options.inputs}, {"--rows", &options.rows}, {"--threads", &options.threads}};
+  for (std::size_t at = 0; at < words.size(); ++at) {
+    const std::string& word = words[at];
+    const auto value = [&] { return ++at < words.size() ? words[at] : ""; };
+    if (word == "--json") {
+      options.json = true;
+    } else if (word == "--activation") {
+      options.activations = {value()};
+    } else if (word == "--widths") {
+      std::istringstream list(value() + ",");
+      options.shapes = {{}};
+      for (std::string part; std::getline(list, part, ',');)
+        options.shapes[0].push_back(positive(part));
+    } else if (numbers.contains(word)) {
+      *numbers.at(word) = positive(value());
+    } else if (words.size() == 1 && std::isdigit(word[0])) {
+      options.threads = positive(word);
+    } else {
+      throw std::invalid_argument("there is no option '" + word + "'");
+    }
+  }
+  for (const std::string& name : options.activations) activation_named(name, 0);
+  return options;
+}
+
+void report(const Options& options) {
+  const double peak = fma_peak(options.threads) / 1e9;
+  std::printf(
+      options.json
+          ? "{\"peak_gflops\": %.1f, \"threads\": %d, \"inputs\": %d, \"rows\": %d, \"atoms\": ["
+          : "The FMA peak is %.1f GFLOP/s on %d threads, and twice that for a climb in single "
+            "precision. %d inputs, %d rows.\n\n| atom | kernel | g and gradient | climb | "
+            "climb, rounded kinks | whole search, starts/s |\n|---|---|---|---|---|---|\n",
+      peak, options.threads, options.inputs, options.rows);
+  const char* separator = "";
+  for (const std::string& activation : options.activations) {
+    for (const std::vector<int>& widths : options.shapes) {
+      std::string shape;
+      for (int width : widths) shape += (shape.empty() ? "" : ", ") + std::to_string(width);
+      const auto rates = measure(options, widths, activation);
+      std::printf(options.json ? "%s\n{\"widths\": [%s], \"activation\": \"%s\"" : "%s| (%s) %s |",
+                  separator, shape.c_str(), activation.c_str());
+      const char* names[] = {"kernel", "gradient", "climb", "rounded_climb"};
+      for (int i = 0; i < 4; ++i) {
+        const double rate = rates[i] / 1e9, share = rate / (i < 2 ? peak : 2 * peak);
+        options.json ? std::printf(", \"%s_gflops\": %.2f", names[i], rate)
+                     : std::printf(" %.0f (%.0f%%) |", rate, 100 * share);
+      }
+      std::printf(options.json ? ", \"starts_per_second\": %.0f}" : " %.0f |\n", rates[4]);
+      separator = options.json ? "," : "";
+    }
+  }
+  if (options.json) std::printf("]}\n");
 }
 
 }  // namespace
 
-int main(int count, char** arguments) {
-  const int threads = count > 1 ? std::atoi(arguments[1]) : available_threads();
-  const double peak = fma_peak(threads);
-  std::printf("FMA peak in double precision: %.0f GFLOP/s on %d threads.\n", peak / 1e9, threads);
-  std::printf(
-      "GFLOP/s and share of the peak; a climb runs in single precision, at twice the peak.\n\n"
-      "| atom | threads | kernel | g and gradient | climb | climb, rounded kinks | "
-      "whole search, starts/s |\n|---|---|---|---|---|---|---|\n");
-  report("(1,)", {1}, "relu", threads, peak);
-  for (const char* activation : {"relu", "tanh"}) {
-    report("(4, 1)", {4, 1}, activation, threads, peak);
-    report("(4, 4)", {4, 4}, activation, threads, peak);
-    report("(16, 16)", {16, 16}, activation, threads, peak);
-  }
+int main(int count, char** words) try {
+  report(parsed({words + 1, words + count}));
+} catch (const std::invalid_argument& error) {
+  std::fprintf(stderr, "%s\n%s", error.what(), kUsage);
+  return 2;
 }

@@ -193,7 +193,8 @@ def test_the_default_thread_count_respects_every_limit(python, tmp_path):
     (tmp_path / "cpu.max").write_text("50000 100000\n")
     quota = f"import pathlib, rkbs; rkbs._base.threads._CGROUP = pathlib.Path({str(tmp_path)!r})\n"
     assert python(ask, env=os.environ | {"OMP_NUM_THREADS": "1"}).stdout == "1\n"
-    for before in (pin, "import rkbs; rkbs.build_info()\n" + pin, quota):
+    pins = (pin, "import rkbs; rkbs.build_info()\n" + pin) * hasattr(os, "sched_setaffinity")
+    for before in (*pins, quota):
         assert python(before + ask).stdout == "1\n"
     bound = python(ask, env=os.environ | {"OMP_PROC_BIND": "true"})
     assert bound.stdout == python(ask).stdout

@@ -1,8 +1,13 @@
 """What fits in little memory, and what is refused before it is tried."""
 
+import sys
+
 import pytest
 
-pytestmark = pytest.mark.full_speed
+pytestmark = [
+    pytest.mark.full_speed,
+    pytest.mark.skipif(sys.platform != "linux", reason="only Linux enforces a cap on memory"),
+]
 
 
 def capped(megabytes, setup, code):

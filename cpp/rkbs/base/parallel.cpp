@@ -5,6 +5,7 @@
 #include <exception>
 #include <stdexcept>
 
+#include "rkbs/base/require.hpp"
 #include "rkbs/base/team.hpp"
 
 namespace rkbs {
@@ -27,7 +28,9 @@ struct Sharer {
 }  // namespace
 
 Control::Control(int threads, double seconds, std::function<bool()> interrupt, bool shared)
-    : threads_(threads), shared_(shared), seconds_(seconds), interrupt_(std::move(interrupt)) {}
+    : threads_(threads), shared_(shared), seconds_(seconds), interrupt_(std::move(interrupt)) {
+  require(threads > 0, "a call needs at least one thread");
+}
 
 double Control::elapsed() const {
   return std::chrono::duration<double>(std::chrono::steady_clock::now() - started_).count();

@@ -4,12 +4,18 @@
 #include <cstring>
 #include <type_traits>
 
+#if defined(__FAST_MATH__) || defined(__ASSOCIATIVE_MATH__) || __FINITE_MATH_ONLY__
+#error "Fast maths gives wrong results here. Put -fno-fast-math after your other flags."
+#endif
+
 namespace rkbs {
 
 #if defined(__AVX512F__)
 inline constexpr int kPackBytes = 64, kRegisters = 32;
 #elif defined(__AVX2__)
 inline constexpr int kPackBytes = 32, kRegisters = 16;
+#elif defined(__aarch64__)
+inline constexpr int kPackBytes = 16, kRegisters = 32;
 #else
 inline constexpr int kPackBytes = 16, kRegisters = 16;
 #endif

@@ -1,6 +1,7 @@
 // The objective loss.surrogate(f(X)) + lam * sum of coefficients, and a point of it.
 #pragma once
 
+#include "rkbs/base/require.hpp"
 #include "rkbs/loss/loss.hpp"
 #include "rkbs/network/space.hpp"
 
@@ -20,5 +21,13 @@ struct Atoms {
   Vector coefficients;
   RowVector intercept;
 };
+
+// Throws std::invalid_argument unless their shapes agree.
+inline void check(const Problem& problem, const Atoms& atoms) {
+  problem.space.check_inputs(problem.X);
+  problem.space.check_thetas(atoms.thetas);
+  require(atoms.coefficients.size() == atoms.thetas.rows(), "an atom needs one coefficient");
+  require(atoms.intercept.size() == problem.space.outputs(), "an output needs one intercept");
+}
 
 }  // namespace rkbs

@@ -108,6 +108,7 @@ Matrix predict(const Problem& problem, const Matrix& thetas, const Vector& coeff
 }  // namespace
 
 void refit(const Problem& problem, Atoms& atoms, int steps, double tolerance, Control& control) {
+  check(problem, atoms);
   auto& [thetas, beta, intercept] = atoms;
   Matrix Z = predict(problem, thetas, beta, intercept, control), C, curvature;
   const RowPass::Tiles x(problem.X);

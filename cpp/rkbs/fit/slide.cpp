@@ -187,6 +187,7 @@ Atoms slide_in(const Problem& problem, const Atoms& atoms, const Slide& settings
 }  // namespace
 
 void slide(const Problem& problem, Atoms& atoms, const Slide& settings, Control& control) {
+  check(problem, atoms);
   if (atoms.coefficients.size() == 0 || control.expired()) return;
   atoms = (settings.single ? slide_in<float> : slide_in<double>)(problem, atoms, settings, control);
 }

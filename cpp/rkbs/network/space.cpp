@@ -73,7 +73,8 @@ void Space::check_inputs(const MatrixView& X) const {
 }
 
 void Space::check_thetas(const MatrixView& thetas) const {
-  require(thetas.cols() == parameters(), "thetas needs a column for each parameter");
+  require(thetas.rows() == 0 || thetas.cols() == parameters(),
+          "thetas needs a column for each parameter");
 }
 
 double Space::kink_scale(const MatrixView& X) const {

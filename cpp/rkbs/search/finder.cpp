@@ -49,9 +49,8 @@ Findings PeakFinder::find(const Matrix& C, const Known& known, const SearchBudge
           "C needs a finite entry for each row of X and output");
   require(budget.starts >= 0 && budget.finalists >= 0 && budget.accuracy > 0,
           "a search needs counts of 0 or more, and a positive accuracy");
-  for (const Matrix* thetas : {&known.parents, &known.revisits}) {
-    if (thetas->rows() > 0) terrain_.space.check_thetas(*thetas);
-  }
+  terrain_.space.check_thetas(known.parents);
+  terrain_.space.check_thetas(known.revisits);
   const Stages search(terrain_, sampler_, C, budget.height, control);
   if (budget.rough) return {search.rough(known.parents, budget.starts, key), {}, {budget.starts}};
 

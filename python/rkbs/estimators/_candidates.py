@@ -34,9 +34,7 @@ class _Settings:
         ("straight", "silu", 3.0),
     )
     scales: tuple[float, ...] = (3.0, 1.5, 6.0)  # from nearly linear units to nearly steps
-    first_weights: int = (
-        160  # of an atom, beyond which its first layer narrows: width then adds little
-    )
+    first_weights: int = 220  # of an atom: with more, a narrower first layer does about as well
     more_pieces: float = 1.05  # times the plain inputs: fewer would change next to nothing
     guide_rows: int = 5000  # enough for the trees
 
