@@ -54,7 +54,7 @@ def warm(name: str, X: Any, y: Any, X_test: Any, y_test: Any) -> list[Any]:
 
 
 def predictions(name: str, split: Split) -> list[Any]:
-    """Each from a frame of 100,000 rows, and ours from one row of an array if that could hold it."""
+    """Both from a frame of 100,000 rows, and ours from one row of an array of its numbers."""
     times = []
     for model, data in (
         (RKBSRegressor(), split),

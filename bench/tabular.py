@@ -13,9 +13,9 @@ from sklearn.metrics import log_loss
 from threadpoolctl import threadpool_limits
 
 MESSY = (
-    "abalone", "qsar_fish", "fiat_500", "cpu_activity", "grid_stability", "naval", "space_ga", "pol",
-    "elevators", "us_crime", "anneal", "qsar_biodeg", "polish_bankruptcy", "website_phishing",
-    "eucalyptus", "cylinder_bands", "vehicle", "segment",
+    "abalone", "qsar_fish", "fiat_500", "cpu_activity", "grid_stability", "naval", "space_ga",
+    "pol", "elevators", "us_crime", "anneal", "qsar_biodeg", "polish_bankruptcy",
+    "website_phishing", "eucalyptus", "cylinder_bands", "vehicle", "segment",
 )  # fmt: skip
 NUMERIC = ("yacht", "energy", "concrete", "airfoil", "wine_red", "kin8nm", "power")
 MOST_ROWS, TRAINING = 1500, 0.7

@@ -28,9 +28,15 @@ def test_example_runs(name, tmp_path):
         assert (tmp_path / name).with_suffix(".png").stat().st_size > 10_000
 
 
-def test_the_code_in_the_readme_runs(python, tmp_path):
-    blocks = re.findall(r"```python\n(.*?)```", (ROOT / "README.md").read_text(), re.DOTALL)
-    assert "converged" in python("\n".join(blocks), cwd=tmp_path).stdout
+@pytest.mark.parametrize(
+    ("page", "printed"), [("README.md", "converged"), ("docs/tutorial.md", "-6.02")]
+)
+def test_the_code_in_the_docs_runs(page, printed, python, tmp_path):
+    blocks = re.findall(r"```python\n(.*?)```", (ROOT / page).read_text(), re.DOTALL)
+    assert (
+        printed
+        in python("\n".join(blocks), cwd=tmp_path, env=os.environ | {"MPLBACKEND": "agg"}).stdout
+    )
 
 
 def test_a_killed_solve_resumes_from_its_checkpoint(tmp_path):

@@ -21,11 +21,11 @@ FUNCTIONS = {
     "bell": lambda z: np.exp(-(z**2)),
     "naive softplus": lambda z: np.log(1 + np.exp(z)),
 }
-WEIGHTS = {
-    "layers": (rkbs.Gaussian((2, 0.7)), lambda t: np.exp(-(t[0] ** 2 + t[1] ** 2) / 4 - (t[2] ** 2 + t[3] ** 2) / 0.49)),
-    "biases": (rkbs.Gaussian(2, 0.8), lambda t: np.exp(-(t[0] ** 2 + t[2] ** 2) / 4 - (t[1] ** 2 + t[3] ** 2) / 0.64)),
+WEIGHTS = {  # each with its formula, of thetas in columns
+    "layers": (rkbs.Gaussian((2, 0.7)), lambda t: np.exp(-np.power([2, 2, 0.7, 0.7], -2) @ t**2)),
+    "biases": (rkbs.Gaussian(2, 0.8), lambda t: np.exp(-np.power([2, 0.8, 2, 0.8], -2) @ t**2)),
     "laplace": (rkbs.Radial(lambda r: np.exp(-r)), lambda t: np.exp(-np.linalg.norm(t, axis=0))),
-}  # fmt: skip
+}
 
 
 def values(activation, z):

@@ -52,6 +52,23 @@ def test_version_1_opens_whole():
     np.testing.assert_allclose(f(X), 0.5 + 3 * (2 * K[0] - 5 * K[1]))
 
 
+def test_version_2_opens_whole():
+    f, x = rkbs.load(VERSION_1.with_name("version_2_expansion.npz")), np.array([-3.0, 1, 9])
+    np.testing.assert_allclose(f(x), 2 * np.exp(-2.25) * np.clip(x + 0.5, 0, 6), atol=1e-9)
+    blend, days = rkbs.load(VERSION_1.with_name("version_2_blend.npz")), np.arange(4)
+    rows = {
+        "size": [2, 4, None, 10],
+        "colour": ["red", "blue", "new", None],
+        "day": days.astype("M8[D]"),
+    }
+    expected = (
+        3 + np.array([2, 3, 7, 6]) + 0.5 * (days + 1) + np.exp(np.sin(2 * np.pi * days / 7 + 1))
+    )
+    np.testing.assert_allclose(blend(rows), expected)
+    np.testing.assert_allclose(blend.std(rows), 3)
+    np.testing.assert_allclose(blend.interval(rows, 0.5), expected[:, None] + np.log([1 / 9, 9]))
+
+
 def test_solutions_pickle():
     solution = rkbs.regularize(rkbs.Space(3), *data(12, 3), 0.1, rkbs.Huber(0.5))
     for other in (pickle.loads(pickle.dumps(solution)), copy.deepcopy(solution)):

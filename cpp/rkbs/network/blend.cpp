@@ -37,23 +37,22 @@ template <bool Slopes>
 Matrix Ramps::sums(const MatrixView& X) const {
   require(source_.minCoeff() >= 0 && source_.maxCoeff() < X.cols(), "X lacks a ramp's column");
   Matrix result(X.rows(), source_.size());
-  Eigen::ArrayXd terms(low_.size());
-  for (Index j = 0; j < X.rows(); ++j) {
+  using V = Pack<double>;
+  for (Index first = 0; first < X.rows(); first += kLanes<double>) {
+    const Index lanes = std::min<Index>(kLanes<double>, X.rows() - first);
     for (Index i = 0, at = 0; i < source_.size(); ++i) {
-      while (at < ends_[i]) terms[at++] = X(j, source_[i]);
-    }
-    terms = ((terms - low_) * steepness_).max(-kFar).min(kFar);
-    const auto inside = terms.max(0.0).min(1.0);
-    const auto fade = softness_ / (softness_ + (terms - inside).abs());
-    if constexpr (Slopes) {
-      terms = height_ * steepness_ * fade.square();
-    } else {
-      terms = height_ * (inside + (terms - inside) * fade);
-    }
-    for (Index i = 0, at = 0; i < source_.size(); ++i) {
-      double sum = Slopes ? 0 : offset_[i];
-      while (at < ends_[i]) sum += terms[at++];
-      result(j, i) = !std::isnan(X(j, source_[i])) ? sum : Slopes ? 0 : missing_[i];
+      V x{}, sum = splat<V>(Slopes ? 0 : offset_[i]);
+      for (int lane = 0; lane < kLanes<double>; ++lane) {
+        x[lane] = X(first + std::min<Index>(lane, lanes - 1), source_[i]);
+      }
+      for (; at < ends_[i]; ++at) {
+        const V u = clamp_lanes((x - low_[at]) * steepness_[at], -kFar, kFar);
+        const V inside = clamp_lanes(u, 0, 1), beyond = u - inside;
+        const V fade = softness_ / (softness_ + larger(beyond, -beyond));
+        sum += height_[at] * (Slopes ? steepness_[at] * fade * fade : inside + beyond * fade);
+      }
+      sum = x == x ? sum : splat<V>(Slopes ? 0 : missing_[i]);
+      for (int lane = 0; lane < lanes; ++lane) result(first + lane, i) = sum[lane];
     }
   }
   return result;

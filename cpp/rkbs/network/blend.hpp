@@ -25,7 +25,7 @@ class Ramps {
 
   Indices source_, ends_;  // the ramps of all features lie end to end, without those of height 0
   Vector missing_, offset_;
-  Eigen::ArrayXd low_, steepness_, height_;
+  Vector low_, steepness_, height_;
   double softness_;
 };
 

@@ -47,7 +47,7 @@ def run_in_background(work: Callable[[threading.Event], Result], budget: Budget)
 def map_in_threads(
     work: Callable[[Item], Result], items: Sequence[Item], count: int, abandoned: threading.Event
 ) -> list[Result]:
-    """On the caller's thread and `count` - 1 more. The first error sets `abandoned`, and is raised."""
+    """On `count` threads, the caller's among them. An error sets `abandoned`, and is raised."""
     results: dict[int, Result] = {}
     errors: list[BaseException] = []
     numbers = iter(range(len(items)))

@@ -24,6 +24,7 @@ class _Settings:
     most_bits: int = 10  # and a 128th: the cells in use then still fit the cache
     tolerance: float = 2e-10  # of the size so far: between the checks, errors are a little larger
     checks: int = 11  # in each cell: two between each pair of nodes
+    nearly: float = 0.95  # as far as a finer spline reaches, which is then not worth its size
     zooms: int = 40  # into a cell, after which only a jump is left of any difference
 
 
@@ -86,14 +87,16 @@ def evaluated(name: str, function: Function, z: Array) -> Array:
 
 
 def fitted(function: Callable[[Array], Array], least_size: float = 0.0) -> Fit:
-    """The coarsest spline that reaches as far as any. Errors count against the function's size."""
+    """The coarsest spline that reaches about as far as any. Errors count against the function's size."""
     fits = [_fitted(function, _SETTINGS.least_bits, least_size)]
     for bits in range(_SETTINGS.least_bits + 1, _SETTINGS.most_bits + 1):
         if not len(fits[-1].beyond):
             break
         fits.append(_fitted(function, bits, least_size))
     furthest = max(fit.reach for fit in fits)
-    return next(fit for fit in fits if fit.reach == furthest)._replace(beyond=fits[-1].beyond)
+    return next(fit for fit in fits if fit.reach >= _SETTINGS.nearly * furthest)._replace(
+        beyond=fits[-1].beyond
+    )
 
 
 def obstacle(function: Callable[[Array], Array], fit: Fit, unit: float = 1.0) -> str:

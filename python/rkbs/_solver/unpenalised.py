@@ -23,7 +23,7 @@ def as_constraints(problem: Problem) -> Problem:
     low, high = _minimisers(problem, sets, len(first))
     ends = np.abs(np.concatenate([low, high]))
     fixed = high - low <= RESIDUAL / 10 * ends.max(initial=0.0, where=np.isfinite(ends))
-    # A row holds f from below, or from above if it has no floor. A second row then adds the ceiling.
+    # A row holds f from below, or from above if it has no floor. A second row adds a ceiling.
     floored, twice = np.isfinite(low), (~fixed & np.isfinite(high - low)).any(axis=1)
     Y = np.vstack([np.where(floored, low, high), np.where(np.isfinite(high), high, low)[twice]])
     below, above = np.where(floored, 1.0, -1.0), np.where(np.isfinite(high), -1.0, 1.0)

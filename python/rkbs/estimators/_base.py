@@ -62,7 +62,7 @@ class RKBSEstimator(BaseEstimator):
 
     @property
     def feature_importances_(self) -> Array:
-        """By how much shuffling each column moves the predictions, in mean square. They sum to 1."""
+        """By how much shuffling each column moves the predictions, in mean square, as shares."""
         check_is_fitted(self, "function_")
         return importances(self.function_, self._sample, self.threads)
 

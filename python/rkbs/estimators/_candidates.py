@@ -98,7 +98,9 @@ def is_distinct(study: Study, candidate: Candidate) -> bool:
     """Flags have no pieces, so a table of those would be tried twice."""
     if candidate.encoding != "pieces":
         return True
-    return len(study.encoder.pieces.source) > _SETTINGS.more_pieces * len(study.encoder.plain.source)
+    return len(study.encoder.pieces.source) > _SETTINGS.more_pieces * len(
+        study.encoder.plain.source
+    )
 
 
 def trial(study: Study, candidate: Candidate, number: int, budget: Budget) -> Trial:

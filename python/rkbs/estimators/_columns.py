@@ -39,7 +39,7 @@ _PLACEHOLDER = re.compile(
     r"[\s?.*_\-\u2013\u2014]*|#?n/?a|n\.a\.|nan|null|none|missing|unknown", re.I
 )
 _NUMBER = re.compile(
-    r"[\s(<>≤≥=~+\-\u2212$€£¥]*[.,]?\d[\d.,'\u2019\s]*(e[+\-]?\d+)?"  # with any sign and separators,
+    r"[\s(<>≤≥=~+\-\u2212$€£¥]*[.,]?\d[\d.,'\u2019\s]*(e[+\-]?\d+)?"  # signs and separators,
     r"[\s%$€£¥)\-]*(\s[a-z°µ/²³]{1,4})?",  # and perhaps a unit
     re.I,
 )

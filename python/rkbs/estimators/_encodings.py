@@ -26,7 +26,7 @@ class _Settings:
     softness: float = (
         0.1  # of a ramp's width: its ends are then gentle beside a network's own bends
     )
-    # A sentinel lies this many median deviations out, and this many times as far as any other value.
+    # A sentinel lies this many median deviations out, and this many times as far as any other.
     fence: float = 20
     leap: float = 3
     approach: tuple[float, float] = (0.4, 0.7)  # of the way to it: clear of the data, and of itself
@@ -207,7 +207,7 @@ class Encoder:
         sentinels: dict[int, float],
         medians: dict[int, float],
     ) -> Ramps:
-        """With one more ramp, which makes each feature the same at its sentinel as at its median."""
+        """With one more ramp, which makes a feature the same at its sentinel as at its median."""
 
         def rise(ramps: Ramps) -> Array:
             return self._at(ramps, medians | sentinels) - self._at(ramps, medians)

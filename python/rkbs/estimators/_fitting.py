@@ -24,6 +24,7 @@ class _Settings:
     finishing: float = 0.75
     before_solving: float = 0.6
     before_cutting: float = 0.8
+    models: int = 10  # in a blend: more would slow each prediction, and hardly steady it
     stream: int = 1000  # of random numbers, beyond those of any path's steps
 
 
@@ -106,15 +107,18 @@ def _recalled(study: Study, recipe: list[tuple[Candidate, float]], workers: Work
 
 
 def _finished(selection: Selection, plan: Plan, workers: Workers) -> list[Member]:
-    """Each fold's model goes on to learn from all rows. A smooth one would come out alike."""
-    members = []
+    """Fold models go on to learn from all rows: the more, the larger their candidate's weight.
+
+    One smooth model is enough, since the others would come out alike.
+    """
+    members: list[Member] = []
+    total = sum(weight for _, weight in selection.chosen)
     for entry, weight in selection.chosen:
+        trials, lam = entry.steps[entry.best], plan.lam or entry.candidate.lams[entry.best]
         alone = plan.single or entry.candidate.encoding in SMOOTH
-        trials, lam = (
-            entry.steps[entry.best][: 1 if alone else None],
-            plan.lam or entry.candidate.lams[entry.best],
-        )
-        members += [Member(each.model, lam, weight / len(trials)) for each in trials]
+        count = 1 if alone else min(len(trials), max(1, round(_SETTINGS.models * weight / total)))
+        chosen = [trials[(len(members) + n) % len(trials)] for n in range(count)]
+        members += [Member(each.model, lam, weight / count) for each in chosen]
     return _taught(selection.study, members, FINISHING, workers)
 
 

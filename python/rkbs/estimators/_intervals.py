@@ -27,7 +27,7 @@ from ._workers import Workers
 class _Settings:
     rows: int = 3000  # enough for the errors' size, and for where the data lie
     folds: int = 3
-    least_rows: int = 12  # with fewer errors there is nothing to hold out
+    least_rows: int = 50  # fewer errors would show a pattern by chance, so their size is one number
     candidates: tuple[Candidate, ...] = (
         Candidate("plain", "tanh", 4.0),
         Candidate("screened", "tanh", 4.0),
@@ -38,7 +38,7 @@ class _Settings:
     likelihood_rows: int = 200
     evaluations: int = 30  # rough scales serve to tell near from far
     # Times the typical novelty of a held-out row. The last still lets the size grow in a gap.
-    familiar: tuple[float, ...] = (0.01, 0.1, 0.3, 1.0, 3.0, 10.0, 30.0)
+    familiar: tuple[float, ...] = (0.001, 0.01, 0.1, 0.3, 1.0, 3.0, 10.0, 30.0)
 
 
 _SETTINGS = _Settings()
@@ -71,11 +71,7 @@ def learned_errors(selection: Selection, workers: Workers) -> Errors:
     kept = np.sort(np.argsort(study.ranks[rows])[: _SETTINGS.rows])
     novelties, raw, errors, weights = (each[kept] for each in (novelties, raw, errors, weights))
 
-    sizes = _tamed(errors)
-    choices = np.multiply(_SETTINGS.familiar, np.median(novelties))
-    familiar = min(
-        choices, key=lambda each: _surprise(sizes, np.sqrt(1 + novelties / each), weights)
-    )
+    familiar = _familiar(_tamed(errors), novelties, weights, noise)
     growth = np.sqrt(1 + novelties / familiar)
     table = Table(np.hstack([study.table.X[rows[kept]], raw]), _tamed(errors / growth), weights)
     used = np.append(study.used, np.arange(study.table.X.shape[1], table.X.shape[1]))
@@ -86,7 +82,7 @@ def learned_errors(selection: Selection, workers: Workers) -> Errors:
     rms = np.sqrt(np.average(np.square(standard), 0, weights))
     spread = target_units(study.table.Y, study.table.weights, True)[1] * study.targets.spread
     novelty = _informed(novelty, noise, study, study.whole)
-    return Errors(Spread(noise_parts, novelty, float(familiar), spread, quantiles, rms), noise)
+    return Errors(Spread(noise_parts, novelty, familiar, spread, quantiles, rms), noise)
 
 
 def _vague_novelty(study: Study, budget: Budget) -> tuple[Novelty, float]:
@@ -96,7 +92,7 @@ def _vague_novelty(study: Study, budget: Budget) -> tuple[Novelty, float]:
     shift, spread = target_units(Y, weights, True)
     Y = ((Y - shift) / np.where(spread, spread, 1.0)).clip(-_SETTINGS.cap, _SETTINGS.cap)
     table = Table(parts.features(plain, bases), Y, weights)
-    prior = Prior.vague(len(plain.source)).learned(table, _SETTINGS.evaluations, budget)
+    prior = Prior.likeliest(table, _SETTINGS.evaluations, budget)
     low, extent, typical = np.zeros(count), np.full(count, LARGEST), np.zeros(count)
     drawn, frequencies = (
         prior.waves(_SETTINGS.waves, study.seed, False)[0],
@@ -135,10 +131,17 @@ def _tamed(errors: Array) -> Array:
     return sizes + _SETTINGS.floor * sizes.mean(axis=0) + 1 / LARGEST
 
 
-def _surprise(sizes: Array, shape: Array, weights: Array) -> float:
-    """Minus the log-likelihood of errors whose mean size is in proportion to `shape`."""
-    means = np.average(sizes / shape, 0, weights)
-    return float(np.log(means).mean() + np.average(np.log(shape[:, 0]), weights=weights))
+def _familiar(sizes: Array, novelties: Array, weights: Array, noise: float) -> float:
+    """The likeliest for errors of these sizes. Few leave it at the prior's own noise."""
+    choices = np.multiply(_SETTINGS.familiar, np.median(novelties))
+    expected = np.clip(noise, choices[0], choices[-1])
+
+    def surprise(familiar: float) -> float:
+        shape = np.sqrt(1 + novelties / familiar)
+        means, logs = np.average(sizes / shape, 0, weights), np.average(np.log(shape), 0, weights)
+        return len(sizes) * (np.log(means).mean() + logs[0]) + np.log(familiar / expected) ** 2 / 2
+
+    return float(min(choices, key=surprise))
 
 
 def _noise(

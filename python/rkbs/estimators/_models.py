@@ -1,4 +1,4 @@
-"""The two kinds of model that a fold can have. Each is immutable, and learning returns a new one."""
+"""The two kinds of model that a fold can have. Learning returns a new one."""
 
 from dataclasses import dataclass, replace
 from typing import NamedTuple
@@ -45,6 +45,7 @@ class _Settings:
     power: float = 0.35  # of a direction's mean squared slope, as its scale: bolder ones overfit
     least_scale: float = 0.05  # of the largest, for a direction to stay
     least_spread: float = 0.3  # that a rare flag counts as having, or its weights would be huge
+    settled_rows: int = 40  # with fewer, the best scales for some say little about those for all
     likelihood_rows: int = 320  # enough for the scales, at a few milliseconds an evaluation
 
 
@@ -126,7 +127,7 @@ class Sparse(NamedTuple):
         return parts.Part(self.ramps, targets.unscaled(f, weight), targets.loss.logarithmic)
 
     def metric(self, study: Study, rows: Part, budget: Budget) -> Array:
-        """A mixing that shrinks each direction of the features as the model varies less along it."""
+        """A mixing that shrinks the directions along which the model varies little."""
         X = self._inputs(study, rows := study.sample(rows, _SETTINGS.slope_rows))
         spread = np.maximum(X.std(axis=0), _SETTINGS.least_spread)
         J = self.function.jacobian(X, budget.threads) * spread
@@ -170,12 +171,11 @@ class Smooth(NamedTuple):
             X=parts.features(self.ramps, bases), Y=(Y - shift) / np.where(spread, spread, 1)
         )
         few = np.sort(np.argsort(study.ranks[rows.rows])[: _SETTINGS.likelihood_rows])
-        prior, table_of_few = self.prior, table.take(few)
-        if prior is None:
-            prior = Prior.vague(table.X.shape[1])
-            if self.shares:
-                prior = prior.learned(table_of_few, lesson.evaluations, budget).with_shares()
-        prior = prior.learned(table_of_few, lesson.evaluations, budget)
+        known = self.prior if len(few) > _SETTINGS.settled_rows or self.shares else None
+        prior = known or Prior.likeliest(table.take(few), lesson.evaluations, budget)
+        prior = prior.with_shares() if self.shares and prior.shares is None else prior
+        if known or self.shares:
+            prior = prior.learned(table.take(few), lesson.evaluations, budget)
         f = posterior_mean(prior, table, study.seed, budget)
         f = f._with(intercept=shift, output_scale=spread)
         return self._replace(prior=prior, function=f)

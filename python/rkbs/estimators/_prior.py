@@ -17,7 +17,8 @@ from ._table import Table
 
 @dataclass(frozen=True)
 class _Settings:
-    first_scale: float = 0.5  # over the root of the inputs: a function that bends once or twice
+    first_scales: tuple[float, ...] = (0.5, 2.0)  # over the root of the inputs: one bend, or many
+    restarted_rows: int = 80  # with more, the first is enough
     first_noise: float = 1e-3
     log_scales: tuple[float, float] = (-12.0, 2.5)  # from no effect, to finer than the rows lie
     log_odds: tuple[float, float] = (-25.0, 5.0)  # of a share: from no effect, to all
@@ -28,7 +29,7 @@ class _Settings:
     # The higher derivatives of a smooth target rest on rare, fast waves. So the draws are wider
     # than the prior, and weighted back. The variance may grow by the first, or the second in all.
     widening: tuple[float, float] = (1.25, 12.0)
-    # And a draw uses the strongest input with this chance, and others by this power of their effect.
+    # A draw uses the strongest input with this chance, and others by this power of their effect.
     chance: tuple[float, float] = (0.5, 0.25)
 
 
@@ -51,8 +52,17 @@ class Prior(NamedTuple):
     shares: Array | None = None
 
     @classmethod
-    def vague(cls, inputs: int) -> "Prior":
-        return cls(np.full(inputs, _SETTINGS.first_scale / np.sqrt(inputs)), _SETTINGS.first_noise)
+    def likeliest(cls, table: Table, evaluations: int, budget: Budget) -> "Prior":
+        """Without shares. From a gentle start alone, a few wavy rows would pass for noise."""
+        rows, inputs = table.X.shape
+        starts = _SETTINGS.first_scales[: 1 if rows > _SETTINGS.restarted_rows else None]
+        vague = (
+            cls(np.full(inputs, scale / np.sqrt(inputs)), _SETTINGS.first_noise) for scale in starts
+        )
+        found = [prior.learned(table, evaluations, budget) for prior in vague]
+        if len(found) == 1 or not table.Y.any():
+            return found[0]
+        return min(found, key=lambda prior: _plain(table)(np.log([*prior.scales, prior.noise]))[0])
 
     def with_shares(self) -> "Prior":
         """About the same slopes, from scales that are more alike."""

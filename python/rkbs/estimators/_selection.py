@@ -27,15 +27,18 @@ class _Settings:
     # first share meanwhile, or the held-out loss has risen to the second.
     patience: int = 2
     overfitted: tuple[float, float] = (0.85, 1.1)
-    turned: float = 1.06  # with the first, such a rise ends it at once: the next step is the dearest
-    # After so many steps, a path ends if at its pace it would not come this close to the smooth
-    # model in as many again.
+    turned: float = (
+        1.06  # with the first, such a rise ends it at once: the next step is the dearest
+    )
+    # It also ends after so many without progress, once it has learned something, or if at its pace
+    # it would not come this close to the smooth model in as many again.
     horizon: int = 6
     rival: float = 2.0
     scouts: int = 2  # folds, which rank the candidates nearly as all would
     close: float = 1.1  # times the least loss: such a candidate goes on, even if the blend omits it
     outclassed: float = 3.0  # times it: a share in the blend would be owed to a few lucky rows
     quiet: float = 0.02  # a smooth model's loss below which its finer forms are worth their time
+    few_rows: int = 25  # with fewer, the likelihood is a better judge than any held-out rows
     # A large table is first compared on a sample, and then only the best few on fewer folds.
     large_rows: int = 4000
     sample_rows: int = 2400
@@ -72,7 +75,7 @@ class Entry(NamedTuple):
     def spent(self, bar: Score | None) -> bool:
         """Whether the held-out loss has stopped following the training loss down, or lags far.
 
-        A stretch on which neither moves is no such sign: finer features may be about to enter.
+        A short stretch on which neither moves is no such sign: finer features may yet enter.
         """
         held, mark = [self.held_out(step) for step in range(len(self.steps))], 0
         for step, score in enumerate(held):
@@ -85,7 +88,8 @@ class Entry(NamedTuple):
             if held[-1].loss * pace > _SETTINGS.rival * bar.loss:
                 return True
         turned = now.ratio(before) < fallen and held[-1].ratio(held[mark]) > _SETTINGS.turned
-        return turned or (len(held) - 1 - mark >= _SETTINGS.patience and parted)
+        level = len(held) - 1 - mark >= _SETTINGS.horizon and held[mark].ratio(held[0]) < fallen
+        return turned or level or (len(held) - 1 - mark >= _SETTINGS.patience and parted)
 
 
 class Selection(NamedTuple):
@@ -149,6 +153,8 @@ class Plan(NamedTuple):
 def compared(study: Study, plan: Plan, workers: Workers) -> Selection:
     rows = _SETTINGS.sample_rows if len(study.whole.rows) > _SETTINGS.large_rows else None
     entries = scouted = _scouted(study, plan, rows, workers.during(0, 0.4 if rows else 0.7))
+    if len(study.table.X) < _SETTINGS.few_rows:
+        entries = [each for each in entries if each.candidate.encoding == SMOOTH[0]] or entries
     if rows:
         best = sorted(_weighed(study, entries, plan.single), key=lambda pair: -pair[1])
         study = thinned(study)
@@ -209,7 +215,7 @@ def held_out_rows(study: Study, entry: Entry) -> Part:
 
 
 def _scouted(study: Study, plan: Plan, rows: int | None, workers: Workers) -> list[Entry]:
-    """The smooth models come first: they are quick, and show which paths are not worth following."""
+    """The smooth models come first: they are quick, and show which paths are not worth it."""
     entries: list[Entry] = []
     positive = bool(study.targets.raw(study.table.Y).min() > 0)
     suited = isinstance(study.targets.loss, Squared) and study.targets.spread.all()
@@ -221,6 +227,8 @@ def _scouted(study: Study, plan: Plan, rows: int | None, workers: Workers) -> li
         entries.append(Entry(candidate, [workers.during(0, 0).map(trial, tasks)]))
     bar = min((entry.score for entry in entries), default=None)
     candidates = [each._replace(rows=rows) for each in plan.candidates if is_distinct(study, each)]
+    if entries and len(study.table.X) < _SETTINGS.few_rows:  # one path, to report a lam
+        return _walked(study, candidates[:1], plan, bar, workers) + entries
     return _walked(study, candidates, plan, bar, workers, plan.metric) + entries
 
 

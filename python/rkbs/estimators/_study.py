@@ -54,7 +54,7 @@ class Study:
 
     @cached_property
     def ranks(self) -> Rows:
-        """A random order of the rows, which begins with one of each class from each training set."""
+        """A random order of the rows, with one of each class from each training set in front."""
         Y = self.table.Y
         ranks = np.random.default_rng(self.seed).permutation(len(Y))
         if self.targets.loss.labels:

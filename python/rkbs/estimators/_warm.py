@@ -16,6 +16,7 @@ from ._targets import Targets
 @dataclass(frozen=True)
 class _Settings:
     growth: float = 1.5  # of the rows since the comparison: beyond it, another choice may be better
+    least_rows: int = 40  # with fewer, any new row may change the choice, and choosing is quick
     strays: float = 0.02  # of the rows, with an unseen level or beyond the margin of a column
     margin: float = 0.2  # of its range, within which a trend is followed
     worse: float = 2.0  # times the held-out loss: a model that does worse is of other data,
@@ -56,7 +57,7 @@ class Memory(NamedTuple):
         gaps = self.straight and bool(np.isnan(numbers).any())
         sized = 1 / _SETTINGS.growth <= len(numbers) / rows <= _SETTINGS.growth
         known = _strays(self.columns, numbers, ranges) <= strays + _SETTINGS.strays
-        return sized and known and not gaps
+        return sized and known and not gaps and rows >= _SETTINGS.least_rows
 
     def explains(self, study: Study, budget: Budget) -> bool:
         _, Y, weights = study.whole.within(study.table)

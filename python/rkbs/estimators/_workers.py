@@ -84,7 +84,7 @@ def working(n_jobs: int | None, progress: bool | None, budget: Budget) -> Iterat
 
 
 class _SerialBlas:
-    """Its threads would change a result's bits, and fight ours. The last fit to end restores them."""
+    """Its threads would change a result's bits, and fight ours. The last fit restores them."""
 
     def __init__(self) -> None:
         self._lock, self._users, self._limit = threading.Lock(), 0, contextlib.ExitStack()

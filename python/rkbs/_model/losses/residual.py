@@ -1,4 +1,4 @@
-"""Losses of the residual, and constraints on it. Each is a sum over rows and outputs, or says so."""
+"""Losses of the residual, and constraints on it. Most are sums over rows and outputs."""
 
 from dataclasses import dataclass
 
