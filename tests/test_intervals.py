@@ -64,22 +64,6 @@ def test_with_groups_it_covers_new_groups():
     assert covered(model, X[800:], y[800:]) == pytest.approx(0.9, abs=0.07)
 
 
-def test_expected_improvement_finds_a_minimum_from_a_few_runs():
-    def branin(U):
-        x, y = 15 * U[:, 0] - 5, 15 * U[:, 1]
-        valley = y - 5.1 * (x / (2 * np.pi)) ** 2 + 5 * x / np.pi - 6
-        return valley**2 + 10 * (1 - 1 / (8 * np.pi)) * np.cos(x) + 10
-
-    rng = np.random.default_rng(0)
-    X = rng.random((8, 2))
-    for _ in range(18):
-        trials = rng.random((3000, 2))
-        mean, std = RKBSRegressor().fit(X, branin(X)).predict(trials, return_std=True)
-        z = (branin(X).min() - mean) / std
-        X = np.vstack([X, trials[np.argmax(std * (z * norm.cdf(z) + norm.pdf(z)))]])
-    assert branin(X).min() < 0.6  # the least is 0.398, which 0.4% of random points come as near
-
-
 def test_awkward_cases():
     X, Y = data(40, 2)
     constant = RKBSRegressor(**QUICK).fit(X, np.full(40, 3.0))

@@ -37,6 +37,7 @@ class _Settings:
     ranked: float = 0.6  # of a warped column, beside the plain one, which keeps a tail's spacing
     tail: float = 4  # spreads from the median, beyond which that plain part is level
     step_rows: float = 0.004  # of the rows on either side of a step: about how well it is known
+    least_step: float = 0.25  # as the spread of a rare one, whose soft ends would pass for a bulk
     sampled_rows: int = 20_000  # enough for the knots and the spreads
 
 
@@ -52,6 +53,7 @@ class Feature(NamedTuple):
     heights: Array
     relevance: float = 1.0
     flag: bool = False  # whether it marks a missing value or a sentinel, and so says nothing else
+    step: bool = False  # whether, as a flag does, it lies near 0 or 1 on nearly all rows
 
 
 class Axis(NamedTuple):
@@ -121,7 +123,7 @@ class Axis(NamedTuple):
             max(1, int(_SETTINGS.step_rows * len(self.values))),
         )
         knots = self.values[np.clip([at - half, at + half - 1], 0, len(self.values) - 1)]
-        return [Feature(self.source, knots, np.arange(2.0), relevance)] * bool(
+        return [Feature(self.source, knots, np.arange(2.0), relevance, step=True)] * bool(
             knots[1] - knots[0] > self.resolution
         )
 
@@ -189,6 +191,8 @@ class Encoder:
             slice(None, None, 1 + len(self.table.X) // _SETTINGS.sampled_rows)
         )
         shift, spread = input_units(features(ramps, X), weights)
+        binary = np.array([feature.flag or feature.step for feature in chosen])
+        spread = np.where(binary & (spread > 0), np.maximum(spread, _SETTINGS.least_step), spread)
         factor = np.array([feature.relevance for feature in chosen]) / np.where(
             spread > 0, spread, np.inf
         )

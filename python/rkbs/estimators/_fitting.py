@@ -109,7 +109,7 @@ def _recalled(study: Study, recipe: list[tuple[Candidate, float]], workers: Work
 def _finished(selection: Selection, plan: Plan, workers: Workers) -> list[Member]:
     """Fold models go on to learn from all rows: the more, the larger their candidate's weight.
 
-    One smooth model is enough, since the others would come out alike.
+    Of smooth models, which differ in their prior alone, the best is enough.
     """
     members: list[Member] = []
     total = sum(weight for _, weight in selection.chosen)
@@ -118,6 +118,8 @@ def _finished(selection: Selection, plan: Plan, workers: Workers) -> list[Member
         alone = plan.single or entry.candidate.encoding in SMOOTH
         count = 1 if alone else min(len(trials), max(1, round(_SETTINGS.models * weight / total)))
         chosen = [trials[(len(members) + n) % len(trials)] for n in range(count)]
+        if entry.candidate.encoding in SMOOTH:
+            chosen = [min(trials, key=lambda each: each.held_out.loss)]
         members += [Member(each.model, lam, weight / count) for each in chosen]
     return _taught(selection.study, members, FINISHING, workers)
 

@@ -60,12 +60,8 @@ class Errors:
 def learned_errors(selection: Selection, workers: Workers) -> Errors:
     study, (rows, weights) = selection.study, selection.held_out
     novelty, noise = _vague_novelty(study, workers.budget)
-    novelties = np.vstack(
-        [
-            _informed(novelty, noise, study, train)(study.table.X[test.rows])
-            for train, test in study.folds
-        ]
-    )
+    novelty = _informed(novelty, noise, study, study.whole)
+    novelties = _held_out(novelty, noise, study)
     raw = study.targets.raw(selection.predictions)
     errors = (study.table.Y[rows] - selection.predictions) * study.targets.spread
     kept = np.sort(np.argsort(study.ranks[rows])[: _SETTINGS.rows])
@@ -81,7 +77,6 @@ def learned_errors(selection: Selection, workers: Workers) -> Errors:
     quantiles = np.column_stack([_quantiles(each, weights) for each in standard.T])
     rms = np.sqrt(np.average(np.square(standard), 0, weights))
     spread = target_units(study.table.Y, study.table.weights, True)[1] * study.targets.spread
-    novelty = _informed(novelty, noise, study, study.whole)
     return Errors(Spread(noise_parts, novelty, familiar, spread, quantiles, rms), noise)
 
 
@@ -114,9 +109,38 @@ def _vague_novelty(study: Study, budget: Budget) -> tuple[Novelty, float]:
     ), prior.noise
 
 
+def _held_out(novelty: Novelty, noise: float, study: Study) -> Array:
+    """That of each fold's held-out rows, on the level that it has after all the rows.
+
+    More rows always lower the novelty, but the errors need not follow, so no interval counts on it.
+    """
+    folds = [_informed(novelty, noise, study, train) for train, _ in study.folds]
+    values = [
+        each(study.table.X[test.rows]) for each, (_, test) in zip(folds, study.folds, strict=True)
+    ]
+    before = [
+        _level(each, noise, study, train)
+        for each, (train, _) in zip(folds, study.folds, strict=True)
+    ]
+    return np.vstack(values) * (_level(novelty, noise, study, study.whole) / np.mean(before))
+
+
+def _level(novelty: Novelty, noise: float, study: Study, rows: Part) -> float:
+    """The median novelty of the rows that it has met, each as if it alone had been left out."""
+    bases, _, strengths = _met(noise, study, rows)
+    values = novelty(bases)[:, 0]
+    return float(np.median(values / np.maximum(1 - values * strengths, values)))
+
+
+def _met(noise: float, study: Study, rows: Part) -> Table:
+    """A sample of them, each with the precision that it stands for as its weight."""
+    sample = study.sample(rows, _SETTINGS.rows).within(study.table)
+    return sample._replace(weights=sample.weights * len(rows.rows) / (sample.weights.sum() * noise))
+
+
 def _informed(novelty: Novelty, noise: float, study: Study, rows: Part) -> Novelty:
-    bases, _, weights = study.sample(rows, _SETTINGS.rows).within(study.table)
-    factors = np.sqrt(weights * len(rows.rows) / (weights.sum() * noise))
+    bases, _, strengths = _met(noise, study, rows)
+    factors = np.sqrt(strengths)
     identity = np.eye(len(novelty.root))
     R = np.linalg.qr(np.vstack([novelty.waves(bases) * factors[:, None], identity]), "r")
     return novelty._replace(root=scipy.linalg.solve_triangular(R, identity))

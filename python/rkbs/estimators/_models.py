@@ -174,7 +174,8 @@ class Smooth(NamedTuple):
         known = self.prior if len(few) > _SETTINGS.settled_rows or self.shares else None
         prior = known or Prior.likeliest(table.take(few), lesson.evaluations, budget)
         prior = prior.with_shares() if self.shares and prior.shares is None else prior
-        if known or self.shares:
+        settled = known and len(few) < len(weights)  # another sample would only draw other lots
+        if (known or self.shares) and not settled:
             prior = prior.learned(table.take(few), lesson.evaluations, budget)
         f = posterior_mean(prior, table, study.seed, budget)
         f = f._with(intercept=shift, output_scale=spread)
