@@ -170,3 +170,14 @@ def test_a_wide_space_interpolates_what_a_narrow_one_does():
     for width in (2, 6):
         f = rkbs.interpolate(rkbs.Space(3, 1, (width,) * 7, "sigmoid"), X, Y, tol=0.3).function
         assert np.abs(f(X) - Y).max() <= 1e-8 * np.abs(Y).max()
+
+
+@pytest.mark.parametrize("intercept", [False, True])
+def test_a_solve_of_many_outputs_that_stops_early_still_interpolates(intercept):
+    X, Y = data(30, 3, 36)
+    space = rkbs.Space(3, 36, weight=rkbs.Gaussian((1, 2), 1.5))
+    with pytest.warns(rkbs.ConvergenceWarning):
+        solution = rkbs.interpolate(space, X, Y, intercept=intercept, max_rounds=25)
+    f = solution.function
+    assert np.abs(f(X) - Y).max() <= 1e-8 * np.abs(Y).max()
+    assert solution.objective == pytest.approx(f.total_variation)

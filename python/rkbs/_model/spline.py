@@ -87,7 +87,7 @@ def evaluated(name: str, function: Function, z: Array) -> Array:
 
 
 def fitted(function: Callable[[Array], Array], least_size: float = 0.0) -> Fit:
-    """The coarsest spline that reaches about as far as any. Errors count against the function's size."""
+    """The coarsest spline that reaches about as far as any, with errors relative to the size."""
     fits = [_fitted(function, _SETTINGS.least_bits, least_size)]
     for bits in range(_SETTINGS.least_bits + 1, _SETTINGS.most_bits + 1):
         if not len(fits[-1].beyond):

@@ -14,7 +14,7 @@ import numpy as np
 
 from .._base.budget import Budget
 from .._model.search import Peaks
-from . import finish
+from . import finish, outputs
 from .bound import Bound
 from .effort import INTERCEPT_ALONE, Effort, Pace
 from .history import relative_gap
@@ -156,6 +156,8 @@ class AugmentedLagrangian(Continuation):
         return self._on_to(iterate.softened(softness, centre), ready)
 
     def finish(self, iterate: Iterate, pool: Pool, budget: Budget) -> Iterate | None:
+        if outputs.can_turn(iterate) and (turned := outputs.turned(iterate, budget)):
+            return turned
         if not finish.wants_vertex(iterate):
             return finish.tidied(iterate, self.aim, budget)
         iterate, pool = finish.sharpened(iterate, pool, self.aim, budget)
@@ -163,6 +165,8 @@ class AugmentedLagrangian(Continuation):
         return vertex and finish.patched(vertex, self.aim, budget)
 
     def due(self, iterate: Iterate, best: Incumbent, gap: float) -> bool:
+        if outputs.can_turn(iterate):  # which costs less than a round
+            return True
         ripe = gap < _SETTINGS.ripe_gap and self.bias(iterate) < _SETTINGS.ripe_bias
         return ripe and best.objective * (1 - _SETTINGS.ripe_bias) > self.estimate(iterate)
 

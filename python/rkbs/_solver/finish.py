@@ -136,9 +136,10 @@ def patched(iterate: Iterate, tol: float, budget: Budget) -> Iterate:
         patch = refit(patch, candidates(patch, thetas, Effort(), budget), Effort(), budget)
         if problem.fits(iterate.Z + size * patch.Z) or budget.expired:
             break
-    extra = patch.atoms.thetas, size * patch.atoms.coefficients
     atoms = Atoms(
-        *map(np.concatenate, zip(iterate.atoms, extra, strict=False)), iterate.atoms.intercept
+        np.vstack([iterate.atoms.thetas, patch.atoms.thetas]),
+        np.concatenate([iterate.atoms.coefficients, size * patch.atoms.coefficients]),
+        iterate.atoms.intercept,
     )
     after = iterate.surrogate.at(atoms, budget)
     cheap = atoms.norm < (1 + _SETTINGS.patch_cost * tol) * iterate.atoms.norm

@@ -39,7 +39,8 @@ def posterior_mean(prior: Prior, table: Table, seed: int, budget: Budget) -> Exp
         batch = slice(rows, rows := min(len(X), rows + _SETTINGS.batch))
         block = np.hstack([np.sin(X[batch] @ W.T + phases) * sizes, Y[batch]])
         R = np.vstack([R, block * np.sqrt(weights[batch, None] / weights.mean())])
-        R = np.linalg.qr(R, mode="r") if len(R) > R.shape[1] else R
+        if len(R) > R.shape[1]:
+            R = np.asarray(np.linalg.qr(R, mode="r"))
     return _expansion(W, phases, _ridge(R[:, : len(W)], R[:, len(W) :], rows) * sizes[:, None])
 
 
