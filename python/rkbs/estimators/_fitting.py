@@ -11,7 +11,8 @@ from ._folds import Fold
 from ._hurry import within_time
 from ._intervals import Errors, learned_errors
 from ._models import FINISHING, UPDATING, Lesson, Model, Sparse
-from ._selection import Entry, Plan, Selection, followed, thinned
+from ._paths import Entry, followed
+from ._selection import Plan, Selection, thinned
 from ._solving import Solver
 from ._study import Study
 from ._workers import Workers
