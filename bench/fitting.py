@@ -56,10 +56,8 @@ def warm(name: str, X: Any, y: Any, X_test: Any, y_test: Any) -> list[Any]:
 def predictions(name: str, split: Split) -> list[Any]:
     """Both from a frame of 100,000 rows, and ours from one row of an array of its numbers."""
     times = []
-    for model, data in (
-        (RKBSRegressor(), split),
-        prepared("CatBoost", split),
-    ):  # it predicts on all cores
+    # CatBoost predicts on all cores, whatever it was fitted on.
+    for model, data in ((RKBSRegressor(), split), prepared("CatBoost", split)):
         frame = pd.concat([data.X_test] * (1 + 100_000 // len(data.X_test)))[:100_000]
         model.fit(data.X, data.y)
         times.append(seconds(lambda model=model, frame=frame: model.predict(frame)))

@@ -23,9 +23,7 @@ from ._table import Rows, Table
 @dataclass(frozen=True)
 class _Settings:
     margin: float = 0.2  # of the range, over which a trend goes on
-    softness: float = (
-        0.1  # of a ramp's width: its ends are then gentle beside a network's own bends
-    )
+    softness: float = 0.1  # of a ramp's width: its ends are then gentle beside a network's bends
     # A sentinel lies this many median deviations out, and this many times as far as any other.
     fence: float = 20
     leap: float = 3
