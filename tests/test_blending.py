@@ -10,6 +10,7 @@ from rkbs.estimators import RKBSClassifier, RKBSRegressor
 from sklearn.ensemble import HistGradientBoostingRegressor
 from sklearn.gaussian_process import GaussianProcessRegressor
 from sklearn.gaussian_process.kernels import RBF, WhiteKernel
+from threadpoolctl import threadpool_limits
 
 QUICK = {"widths": (1,), "cv": 2}
 
@@ -26,10 +27,11 @@ def test_steps_among_useless_columns_are_found_as_trees_find_them():
         - 1.5 * (X[:, 1] < -0.3) * (X[:, 2] > 0)
         + 0.3 * rng.standard_normal(2000)
     )
-    ours, trees = (
-        rmse(model.fit(X[:700], y[:700]).predict(X[700:]), y[700:])
-        for model in (RKBSRegressor(cv=3), HistGradientBoostingRegressor())
-    )
+    with threadpool_limits(1):  # on a busy machine, the trees' threads wait for each other
+        ours, trees = (
+            rmse(model.fit(X[:700], y[:700]).predict(X[700:]), y[700:])
+            for model in (RKBSRegressor(cv=3), HistGradientBoostingRegressor())
+        )
     assert ours < trees
 
 

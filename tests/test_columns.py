@@ -131,10 +131,10 @@ def test_a_sentinel_counts_as_missing(sentinel, count):
     X, Y = data(400, 3)
     marked, missing = X.copy(), X.copy()
     marked[:count, 0], missing[:count, 0] = sentinel, np.nan
-    errors = [
-        rmse(RKBSRegressor(cv=3).fit(t[:150], Y[:150]).predict(X[150:]), Y[150:])
-        for t in (marked, missing)
-    ]
+    usual = RKBSRegressor(cv=3).fit(missing[:150], Y[:150])
+    # With the same candidates: on so few rows, the choice among them is partly chance.
+    model = RKBSRegressor(**usual.best_params_).fit(marked[:150], Y[:150])
+    errors = [rmse(each.predict(X[150:]), Y[150:]) for each in (model, usual)]
     assert errors[0] < 1.15 * errors[1]
 
 
@@ -143,9 +143,7 @@ def test_a_trend_goes_on_and_a_wild_row_is_tame():
     model = RKBSRegressor().fit(
         x, 2 * x[:, 0] + 0.02 * np.random.default_rng(0).standard_normal(150)
     )
-    np.testing.assert_allclose(
-        model.predict([[-0.2], [1.2]]), [-0.4, 2.4], atol=0.1
-    )  # a quarter of the way
+    np.testing.assert_allclose(model.predict([[-0.2], [1.2]]), [-0.4, 2.4], atol=0.1)
     np.testing.assert_allclose(model.predict([[-1e300], [1e9]]), [-0.5, 2.5], atol=0.4)
 
 

@@ -23,5 +23,12 @@ def test_the_final_search_is_short_where_new_peaks_have_stopped_appearing():
     assert few.starts < many.starts
 
 
+def test_a_small_problem_is_searched_long_enough_for_its_narrow_peaks():
+    solutions = [
+        rkbs.interpolate(rkbs.Space(3), *data(20, 3), tol=1e-3, seed=seed) for seed in range(30)
+    ]
+    assert max(s.dual_objective for s in solutions) <= min(s.objective for s in solutions)
+
+
 def test_a_proved_gap_needs_no_evidence():
     assert rkbs.regularize(rkbs.Space(2), *data(20, 2), 0.1).evidence is None

@@ -23,6 +23,7 @@ class _Settings:
     close: float = 1.1  # times the least loss: such a candidate goes on, even if the blend omits it
     outclassed: float = 3.0  # times it: a share in the blend would be owed to a few lucky rows
     quiet: float = 0.02  # a smooth model's loss below which its finer forms are worth their time
+    bent: float = 0.8  # of their loss, which the logarithm must beat, as it bends every trend
     few_rows: int = 25  # with fewer, the likelihood is a better judge than any held-out rows
     # A large table is first compared on a sample, and then only the best few on fewer folds.
     large_rows: int = 4000
@@ -139,7 +140,11 @@ def _scouted(study: Study, plan: Plan, rows: int | None, workers: Workers) -> li
             break
         candidate = Candidate(encoding, lams=(1.0,), rows=rows)
         tasks = [(study, candidate, k) for k in scouts(study)]
-        entries.append(Entry(candidate, [workers.during(0, 0).map(trial, tasks)]))
+        entry = Entry(candidate, [workers.during(0, 0).map(trial, tasks)])
+        if encoding != SMOOTH[2] or all(
+            entry.score.ratio(each.score) < _SETTINGS.bent for each in entries
+        ):
+            entries.append(entry)
     bar = min((entry.score for entry in entries), default=None)
     candidates = [each._replace(rows=rows) for each in plan.candidates if is_distinct(study, each)]
     if entries and len(study.table.X) < _SETTINGS.few_rows:  # one path, to report a lam
