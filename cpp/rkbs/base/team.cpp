@@ -2,6 +2,7 @@
 
 #include <omp.h>
 #include <pthread.h>
+#include <sched.h>
 
 #include <algorithm>
 #include <atomic>
@@ -141,6 +142,16 @@ void run_with_helpers(int helpers, const std::function<void()>& work,
   team_in_use = false;
 }
 
-int available_threads() { return std::min(omp_get_max_threads(), omp_get_num_procs()); }
+int available_threads() {
+  int count = std::min(omp_get_max_threads(), omp_get_num_procs());
+#if defined(__linux__) && defined(KMP_VERSION_MAJOR)
+  // LLVM's runtime reads the affinity only once. If it binds threads, the caller's is one core.
+  cpu_set_t cores;
+  if (omp_get_proc_bind() == omp_proc_bind_false && !sched_getaffinity(0, sizeof cores, &cores)) {
+    count = std::min(count, CPU_COUNT(&cores));
+  }
+#endif
+  return count;
+}
 
 }  // namespace rkbs
