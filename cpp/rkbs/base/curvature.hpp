@@ -91,7 +91,10 @@ class LimitedCurvature {
   static constexpr Coupling kCoupling = Lanes;
 
   explicit LimitedCurvature(int size)
-      : size_(size), steps_(kMemory * size), falls_(kMemory * size) {}
+      : size_(size),
+        memory_(std::clamp<long>(kCache / (2 * size * sizeof(V)), kLeastMemory, kMemory)),
+        steps_(memory_ * size),
+        falls_(memory_ * size) {}
 
   void restart(MaskOf<V> lanes, V scale) {
     for (V& rho : rho_) rho = lanes ? V{} : rho;
@@ -102,15 +105,15 @@ class LimitedCurvature {
     remember(s, y, rho);
     V alpha[kMemory];
     std::copy_n(gradient, size_, direction);
-    const long oldest = std::max(0L, count_ - kMemory);
+    const long oldest = std::max(0L, count_ - memory_);
     for (long n = count_ - 1; n >= oldest; --n) {
-      const long k = n % kMemory;
+      const long k = n % memory_;
       const V factor = alpha[k] = rho_[k] * inner<Lanes>(&steps_[k * size_], direction, size_);
       for (int i = 0; i < size_; ++i) direction[i] -= factor * falls_[k * size_ + i];
     }
     for (int i = 0; i < size_; ++i) direction[i] *= scale_;
     for (long n = oldest; n < count_; ++n) {
-      const long k = n % kMemory;
+      const long k = n % memory_;
       const V factor = alpha[k] - rho_[k] * inner<Lanes>(&falls_[k * size_], direction, size_);
       for (int i = 0; i < size_; ++i) direction[i] += factor * steps_[k * size_ + i];
     }
@@ -120,16 +123,18 @@ class LimitedCurvature {
   // Separate lanes share the ring, so one that learns nothing still spends a place in it.
   void remember(const V* s, const V* y, V rho) {
     if (Lanes == Coupling::kJoint && rho[0] == 0) return;
-    const long k = count_++ % kMemory;
+    const long k = count_++ % memory_;
     std::copy_n(s, size_, &steps_[k * size_]);
     std::copy_n(y, size_, &falls_[k * size_]);
     rho_[k] = rho;
     scale_ = rho > 0 ? 1 / (rho * inner<Lanes>(y, y, size_)) : scale_;
   }
 
-  static constexpr long kMemory = 12;  // pairs: more cost time and save few evaluations
+  static constexpr long kMemory = 12;      // pairs: more cost time and save few evaluations
+  static constexpr long kLeastMemory = 4;  // if they would not fit in this many bytes of cache,
+  static constexpr long kCache = 1 << 21;  // where reading them costs more than the objective
   int size_;
-  long count_ = 0;
+  long memory_, count_ = 0;
   V scale_{}, rho_[kMemory] = {};
   std::vector<V> steps_, falls_;
 };

@@ -132,7 +132,7 @@ class Landscape {
     AtomPass<Real> pass(space_);
     for (Index task = begin; task < end; ++task) {
       const Index first = task % chunks_ * chunk_;
-      pair_pack<Real>(space_, pass, x_, c_, first, std::min(first + chunk_, x_.count()),
+      pair_pack<Real>(pass, x_, c_, first, std::min(first + chunk_, x_.count()),
                       &thetas_[task / chunks_ * size_], &sums_[task * size_], control_);
     }
   }

@@ -5,8 +5,7 @@
 namespace rkbs {
 namespace {
 
-constexpr Index kPairingTask = 1 << 20;    // multiply-adds, which repay setting up a pass
-constexpr Index kTilesBetweenChecks = 16;  // for Ctrl-C: milliseconds, even with the largest atom
+constexpr Index kPairingTask = 1 << 20;  // multiply-adds, which repay setting up a pass
 
 // <C, N> is linear in the output layer, so its gradient there gives its value.
 double pairing(const Space& space, const Vector& theta, const Vector& gradient) {
@@ -32,11 +31,11 @@ void DualFunction::for_each_pairing(const MatrixView& thetas, Control& control, 
     for (Index i = begin; i < end; ++i) {
       const double square = space_.to_inner(thetas.row(i).data(), theta.data());
       prefetch_next(thetas, i);
-      for (Index tile = 0; tile < x_.count(); ++tile) {
-        if ((tile + 1) % kTilesBetweenChecks == 0) control.checkpoint();
-        if constexpr (AllLayers) {
-          pass.differentiate(theta.data(), x_[tile], c_[tile], sums.data());
-        } else {
+      if constexpr (AllLayers) {
+        pass.differentiate(theta.data(), x_, c_, 0, x_.count(), sums.data(), control);
+      } else {
+        for (Index tile = 0; tile < x_.count(); ++tile) {
+          if ((tile + 1) % RowPass::kTilesBetweenChecks == 0) control.checkpoint();
           pass.forward<false>(theta.data(), x_[tile]);
           pass.correlate(x_[tile], c_[tile], sums.data());
         }

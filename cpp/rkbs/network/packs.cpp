@@ -2,17 +2,11 @@
 
 namespace rkbs {
 
-constexpr Index kTilesBetweenChecks = 256;  // for Ctrl-C: milliseconds, even with a large atom
-
 template <class Real>
-void pair_pack(const Space& space, AtomPass<Real>& pass, const AtomTiles<Real>& x,
-               const AtomTiles<Real>& c, Index begin, Index end, const Pack<Real>* theta,
-               Pack<Real>* gradient, Control& control) {
-  std::fill_n(gradient, space.parameters(), Pack<Real>{});
-  for (Index tile = begin; tile < end; ++tile) {
-    if ((tile + 1) % kTilesBetweenChecks == 0) control.checkpoint();
-    pass.differentiate(theta, x[tile], c[tile], gradient);
-  }
+void pair_pack(AtomPass<Real>& pass, const AtomTiles<Real>& x, const AtomTiles<Real>& c,
+               Index begin, Index end, const Pack<Real>* theta, Pack<Real>* gradient,
+               Control& control) {
+  pass.differentiate(theta, x, c, begin, end, gradient, control);
 }
 
 template <class Real, int Tile>
@@ -40,10 +34,9 @@ void sum_packs(const Space& space, const typename Pass<Real, Lanes::kAtoms, Tile
   });
 }
 
-#define RKBS_INSTANTIATE_PAIR(Real)                                                      \
-  template void pair_pack<Real>(const Space&, AtomPass<Real>&, const AtomTiles<Real>&,   \
-                                const AtomTiles<Real>&, Index, Index, const Pack<Real>*, \
-                                Pack<Real>*, Control&)
+#define RKBS_INSTANTIATE_PAIR(Real)                                                              \
+  template void pair_pack<Real>(AtomPass<Real>&, const AtomTiles<Real>&, const AtomTiles<Real>&, \
+                                Index, Index, const Pack<Real>*, Pack<Real>*, Control&)
 #define RKBS_INSTANTIATE_SUM(Real, Tile)                                                           \
   template void sum_packs<Real, Tile>(const Space&, const Pass<Real, Lanes::kAtoms, Tile>::Tiles&, \
                                       const std::vector<Pack<Real>>&, double, Eigen::Ref<Matrix>,  \

@@ -34,11 +34,11 @@ void unpack_atoms(const Space& space, const V* packs, Eigen::Ref<Matrix> thetas)
   }
 }
 
-// Sets `gradient` to that of <C, N> over tiles [begin, end) for one pack of atoms.
+// Pass::differentiate for one pack of atoms, compiled once for all who call it.
 template <class Real>
-void pair_pack(const Space& space, AtomPass<Real>& pass, const AtomTiles<Real>& x,
-               const AtomTiles<Real>& c, Index begin, Index end, const Pack<Real>* theta,
-               Pack<Real>* gradient, Control& control);
+void pair_pack(AtomPass<Real>& pass, const AtomTiles<Real>& x, const AtomTiles<Real>& c,
+               Index begin, Index end, const Pack<Real>* theta, Pack<Real>* gradient,
+               Control& control);
 
 // <C, N> from its gradient, as it is linear in the output layer.
 template <class V>

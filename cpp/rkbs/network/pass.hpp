@@ -4,7 +4,7 @@
 #include <cstring>
 #include <vector>
 
-#include "rkbs/base/types.hpp"
+#include "rkbs/base/parallel.hpp"
 #include "rkbs/network/product.hpp"
 #include "rkbs/network/space.hpp"
 
@@ -25,6 +25,7 @@ class Pass {
   using Datum = std::conditional_t<Over == Lanes::kAtoms, Real, V>;
   static constexpr int kTile = Tile;
   static constexpr int kRows = Over == Lanes::kAtoms ? Tile : Tile * kLanes<Real>;
+  static constexpr Index kTilesBetweenChecks = 64;  // for Ctrl-C: milliseconds with a large atom
 
   // A table cut into tiles of kRows rows, each stored by column and followed by a column of ones.
   // The last tile is padded with zeros.
@@ -60,13 +61,14 @@ class Pass {
   explicit Pass(const Space& space)
       : space_(space), values_(space.units() * Tile, splat<V>(1)), slopes_(values_.size()) {
     const auto* rectifier = std::get_if<Rectifier>(&space.activation);
-    plain_relu_ = rectifier && rectifier->leak == 0 && rectifier->rounding == 0;
+    relu_ = rectifier && rectifier->leak == 0;
+    rounding_ = relu_ ? rectifier->rounding : 0;
   }
 
   // Evaluates the hidden layers. Slopes are needed by input_gradient.
   template <bool Slopes>
   void forward(const Parameter* theta, const Datum* x) {
-    for (int l = 0; l + 1 < space_.depth(); ++l) evaluate<Slopes>(l, theta, x);
+    for (int l = 0; l <= top(); ++l) evaluate<Slopes>(l, theta, x);
   }
 
   // After forward: calls finish(output, column of the tile, value).
@@ -81,27 +83,35 @@ class Pass {
     accumulate(space_.depth() - 1, x, c, gradient);
   }
 
-  // Adds the gradient of <c, N> in every layer.
-  void differentiate(const Parameter* theta, const Datum* x, const Datum* c, V* gradient) {
-    const int top = space_.depth() - 2;
-    if (top < 0 || space_.outputs() > 1) {
-      forward<true>(theta, x);
-      correlate(x, c, gradient);
-      if (top >= 0) propagate(top, theta, c);
-    } else {
-      for (int l = 0; l < top; ++l) evaluate<true>(l, theta, x);
-      preactivate(top, theta, x);
-      turn(theta, c, gradient);
+  // Sets `gradient` to that of <C, N> in every layer, over tiles [begin, end).
+  void differentiate(const Parameter* theta, const Tiles& x, const Tiles& c, Index begin, Index end,
+                     V* gradient, Control& control) {
+    const bool turning = top() >= 0 && space_.outputs() == 1;
+    const Parameter* backwards = turning && top() > 0 ? folded(theta) : theta;
+    Datum totals[Tile] = {};
+    std::fill_n(gradient, space_.parameters(), V{});
+    if (turning && rounding_ > 0) std::fill_n(slopes(top()), space_.layers[top()].out * Tile, V{});
+    for (Index tile = begin; tile < end; ++tile) {
+      if ((tile + 1) % kTilesBetweenChecks == 0) control.checkpoint();
+      if (turning) {
+        for (int l = 0; l < top(); ++l) evaluate<true>(l, theta, x[tile]);
+        turn(theta, x[tile], c[tile], gradient);
+        for (int r = 0; r < Tile; ++r) totals[r] += c[tile][r];
+      } else {
+        forward<true>(theta, x[tile]);
+        correlate(x[tile], c[tile], gradient);
+      }
+      for (int l = top(); l >= 0; --l) {
+        if (l < top() || !turning) propagate(l, l + 1 == top() ? backwards : theta, c[tile]);
+        accumulate(l, x[tile], values(l), gradient);
+      }
     }
-    for (int l = top; l >= 0; --l) {
-      if (l < top) propagate(l, theta, c);
-      accumulate(l, x, values(l), gradient);
-    }
+    if (turning) unfold(theta, splat<V>(std::reduce(totals, totals + Tile)), gradient);
   }
 
   // After forward: adds the gradient of <c, N> in x to a tile of `gradient`.
   void input_gradient(const Parameter* theta, const Datum* c, V* gradient) {
-    for (int l = space_.depth() - 2; l >= 0; --l) propagate(l, theta, c);
+    for (int l = top(); l >= 0; --l) propagate(l, theta, c);
     with_cotangent(0, c, [&](const auto* delta) {
       transposed(space_.layers[0], theta, delta,
                  [gradient](long i, long r, V sum) { gradient[i * Tile + r] += sum; });
@@ -109,7 +119,12 @@ class Pass {
   }
 
  private:
+  int top() const { return space_.depth() - 2; }  // the last hidden layer
   V* values(int l) { return values_.data() + space_.layers[l].first_unit * Tile; }
+  V* slopes(int l) { return slopes_.data() + space_.layers[l].first_unit * Tile; }
+
+  // Cheap enough to apply while the sums are still in registers.
+  bool plain_relu() const { return relu_ && rounding_ == 0; }
 
   template <class Use>
   void with_input(int l, const Datum* x, Use use) {
@@ -150,9 +165,9 @@ class Pass {
 
   template <bool Slopes>
   void evaluate(int l, const Parameter* theta, const Datum* x) {
-    if (!plain_relu_) {
+    if (!plain_relu()) {
       preactivate(l, theta, x);
-      return activate<Slopes>(space_.layers[l]);
+      return activate<Slopes>(l);
     }
     with_input(l, x, [&, out = values(l)](const auto* in) {
       affine(space_.layers[l], theta, in,
@@ -161,37 +176,85 @@ class Pass {
   }
 
   // With one output, the last hidden layer turns from its pre-activations to the derivatives in
-  // them in one sweep: it is activated, correlated and propagated while in registers.
-  void turn(const Parameter* theta, const Datum* c, V* gradient) {
+  // them while in registers. Those lack their outgoing weights, which are the same for every tile:
+  // `folded` brings them to the layers below, and `unfold` to this one's gradient.
+  void turn(const Parameter* theta, const Datum* x, const Datum* c, V* gradient) {
+    if (relu_) return gate(theta, x, c);
+    preactivate(top(), theta, x);
+    V* z = values(top());
     const Layer& last = space_.layers.back();
-    V* z = values(space_.depth() - 2);
     const auto sweep = [&](const auto sigma) __attribute__((flatten)) {
       for (int unit = 0; unit < last.in; ++unit, z += Tile) {
-        const V outgoing = splat<V>(theta[last.offset + unit]);
-        V sums[2] = {}, totals[2] = {};
+        V sums[2] = {};
         for (int r = 0; r < Tile; r += 2) {
 #pragma GCC unroll 2
           for (int i = 0; i < 2; ++i) {
             const auto [value, slope] = sigma(z[r + i]);
             const V weight = splat<V>(c[r + i]);
             sums[i] += weight * value;
-            totals[i] += weight;
-            z[r + i] = slope * (weight * outgoing);
+            z[r + i] = weight * slope;
           }
         }
         gradient[last.offset + unit] += sums[0] + sums[1];
-        if (unit == 0) gradient[last.offset + last.in] += totals[0] + totals[1];
       }
     };
     visit_specialised(sweep, space_.activation);
   }
 
+  // A ReLU's value is z * slope + rounding * slope * (1 - slope). So its sum against c follows from
+  // the unit's own gradient, and from sums of c * slope^2, which take the place of its slopes.
+  void gate(const Parameter* theta, const Datum* x, const Datum* c) {
+    V *z = values(top()), *squares = slopes(top());
+    const auto finishing = [&](auto finish) {
+      with_input(top(), x,
+                 [&](const auto* in) { affine(space_.layers[top()], theta, in, finish); });
+    };
+    if (rounding_ == 0) {
+      finishing([=](long o, long r, V sum) { z[o * Tile + r] = sum > 0 ? splat<V>(c[r]) : V{}; });
+    } else {
+      finishing([=, rounding = rounding_](long o, long r, V sum) {
+        const V slope = Rectifier::rounded(sum, rounding).slope, delta = slope * c[r];
+        z[o * Tile + r] = delta;
+        squares[o * Tile + r] += delta * slope;
+      });
+    }
+  }
+
+  // A theta of which only the last hidden layer is set: each unit times its outgoing weight.
+  const Parameter* folded(const Parameter* theta) {
+    const Layer &layer = space_.layers[top()], &last = space_.layers.back();
+    folded_.resize(last.offset);
+    for (int unit = 0; unit < layer.out; ++unit) {
+      for (int p = layer.row(unit); p < layer.row(unit + 1); ++p) {
+        folded_[p] = theta[p] * theta[last.offset + unit];
+      }
+    }
+    return folded_.data();
+  }
+
+  // Completes the gradient after the last turn, given the sum of c.
+  void unfold(const Parameter* theta, V total, V* gradient) {
+    const Layer &layer = space_.layers[top()], &last = space_.layers.back();
+    for (int unit = 0; unit < layer.out; ++unit) {
+      const int row = layer.row(unit), outgoing = last.offset + unit;
+      if (rounding_ > 0) {
+        const V* squares = slopes(top()) + unit * Tile;
+        gradient[outgoing] =
+            Real(rounding_) * (gradient[row + layer.in] - std::reduce(squares, squares + Tile));
+      }
+      for (int p = row; p <= row + layer.in; ++p) {
+        if (relu_) gradient[outgoing] += theta[p] * gradient[p];
+        gradient[p] *= theta[outgoing];
+      }
+    }
+    gradient[last.offset + last.in] = total;
+  }
+
   template <bool Slopes>
-  void activate(const Layer& layer) {
-    V* value = values_.data() + layer.first_unit * Tile;
-    V* slope = slopes_.data() + layer.first_unit * Tile;
+  void activate(int l) {
+    V *value = values(l), *slope = slopes(l);
     visit_specialised(
-        [=, count = layer.out * Tile](const auto sigma) __attribute__((flatten)) {
+        [=, count = space_.layers[l].out * Tile](const auto sigma) __attribute__((flatten)) {
 #pragma GCC unroll 2
           for (int i = 0; i < count; ++i) {
             const auto result = sigma(value[i]);
@@ -205,10 +268,10 @@ class Pass {
   // Replaces the values of hidden layer l by the derivatives of <c, N> in its pre-activations.
   void propagate(int l, const Parameter* theta, const Datum* c) {
     V* value = values(l);
-    const V* slope = slopes_.data() + space_.layers[l].first_unit * Tile;
+    const V* slope = slopes(l);
     const Layer& next = space_.layers[l + 1];
     with_cotangent(l + 1, c, [&](const auto* delta) {
-      if (plain_relu_) {
+      if (plain_relu()) {
         transposed(next, theta, delta, [value](long i, long r, V sum) {
           value[i * Tile + r] = value[i * Tile + r] > 0 ? sum : V{};
         });
@@ -235,8 +298,10 @@ class Pass {
   }
 
   const Space& space_;
-  bool plain_relu_;  // cheap enough to apply while the sums are still in registers
+  bool relu_;
+  double rounding_;  // of a ReLU
   std::vector<V> values_, slopes_;
+  std::vector<Parameter> folded_;
 };
 
 // Here the data take whole packs, which leaves room in the cache for fewer columns.

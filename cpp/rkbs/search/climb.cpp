@@ -32,8 +32,8 @@ class LogDual {
     const int size = space_.parameters();
     const int count = static_cast<int>(stretched_.size());
     for (int p = 0; p < count; ++p) stretched_[p] = theta[p] * Real(space_.stretch[p]);
-    pair_pack<Real>(space_, pass_, x_, c_, 0, x_.count(), count ? stretched_.data() : theta,
-                    gradient, control_);
+    pair_pack<Real>(pass_, x_, c_, 0, x_.count(), count ? stretched_.data() : theta, gradient,
+                    control_);
     for (int p = 0; p < count; ++p) gradient[p] *= Real(space_.stretch[p]);
     const V paired = paired_value(space_, theta, gradient), square = dot(theta, theta, size);
     const auto usable = (paired > 1 / kRange) & (paired + square < kRange);
@@ -144,7 +144,7 @@ Vector Climber::steepness(const Matrix& thetas, Control& control) const {
   AtomPass<float> pass(space);
   Vector result(thetas.rows());
   for (Index first = 0; first < thetas.rows(); first += lanes) {
-    pair_pack<float>(space, pass, terrain_.in_single, in_single_, 0, in_single_.count(),
+    pair_pack<float>(pass, terrain_.in_single, in_single_, 0, in_single_.count(),
                      &packs[first / lanes * size], gradient.data(), control);
     const auto square = dot(gradient.data(), gradient.data(), space.layers[0].size());
     for (Index i = first; i < std::min(first + lanes, thetas.rows()); ++i) {
