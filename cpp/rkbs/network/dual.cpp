@@ -6,6 +6,8 @@ namespace rkbs {
 namespace {
 
 constexpr Index kPairingTask = 1 << 20;  // multiply-adds, which repay setting up a pass
+// Reading a tile costs a small atom more than its arithmetic, so several take turns at each.
+constexpr Index kGroup = 8, kGroupParameters = 256;
 
 // <C, N> is linear in the output layer, so its gradient there gives its value.
 double pairing(const Space& space, const Vector& theta, const Vector& gradient) {
@@ -22,27 +24,37 @@ void DualFunction::for_each_pairing(const MatrixView& thetas, Control& control, 
                                     Use use) const {
   space_.check_thetas(thetas);
   const int size = space_.parameters(), first = AllLayers ? 0 : space_.layers.back().offset;
-  const Index grain = grain_for(x_.count() * RowPass::kRows * size, kPairingTask);
+  const Index group = AllLayers ? 1 : std::clamp<Index>(kGroupParameters / size, 1, kGroup);
+  const Index grain = group * grain_for(group * x_.count() * RowPass::kRows * size, kPairingTask);
   control.for_ranges(thetas.rows(), grain, [&](Index begin, Index end) {
     if (hurried && control.expired()) return;
     RowPass pass(space_);
-    Vector theta(size), gradient(size);
-    std::vector<RowPass::V> sums(size);
-    for (Index i = begin; i < end; ++i) {
-      const double square = space_.to_inner(thetas.row(i).data(), theta.data());
-      prefetch_next(thetas, i);
+    std::vector<Vector> inner(group, Vector(size));
+    std::vector<RowPass::V> sums(group * size);
+    Vector squares(group), gradient(size);
+    for (Index i = begin; i < end; i += group) {
+      const Index count = std::min(group, end - i);
+      for (Index k = 0; k < count; ++k) {
+        squares[k] = space_.to_inner(thetas.row(i + k).data(), inner[k].data());
+        prefetch_next(thetas, i + k);
+      }
       if constexpr (AllLayers) {
-        pass.differentiate(theta.data(), x_, c_, 0, x_.count(), sums.data(), control);
+        pass.differentiate(inner[0].data(), x_, c_, 0, x_.count(), sums.data(), control);
       } else {
         for (Index tile = 0; tile < x_.count(); ++tile) {
           if ((tile + 1) % RowPass::kTilesBetweenChecks == 0) control.checkpoint();
-          pass.forward<false>(theta.data(), x_[tile]);
-          pass.correlate(x_[tile], c_[tile], sums.data());
+          for (Index k = 0; k < count; ++k) {
+            pass.forward<false>(inner[k].data(), x_[tile]);
+            pass.correlate(x_[tile], c_[tile], &sums[k * size]);
+          }
         }
       }
-      for (int p = first; p < size; ++p)
-        gradient[p] = sum_lanes(std::exchange(sums[p], RowPass::V{}));
-      use(i, theta, square, gradient);
+      for (Index k = 0; k < count; ++k) {
+        for (int p = first; p < size; ++p) {
+          gradient[p] = sum_lanes(std::exchange(sums[k * size + p], RowPass::V{}));
+        }
+        use(i + k, inner[k], squares[k], gradient);
+      }
     }
   });
 }

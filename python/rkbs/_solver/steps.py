@@ -20,7 +20,7 @@ class _Settings:
     least_candidates: int = 100  # so few cost nothing, however small the function
     copies: int = 4  # about how often a pool holds each high peak, from different rounds,
     copy_radius: float = 10  # within this many times the accuracy: only the highest is offered
-    useful_height: float = 0.9  # of lam: a lower peak stays lower while the refit moves the dual
+    useful_height: float = 0.95  # of lam: a lower peak stays lower while the refit moves the dual
     finest_accuracy: float = 1e-11  # that g can be computed to
     noise_margin: float = 10  # the noise is only an estimate
     slide_gain: float = 1e-4  # of the accuracy: a slide's step that gains less is idle
