@@ -29,13 +29,14 @@ class Lesson(NamedTuple):
 
     effort: Effort
     rounds: int
-    evaluations: int  # of a smooth prior's likelihood
+    evaluations: int  # of a smooth prior's likelihood,
+    sharpening: int = 0  # and of that on more rows, if the prior has next to no noise
 
 
 # The next lam moves every atom again, so one loose round is enough to compare by.
 COMPARING = Lesson(Effort(rough=True, accuracy=4e-3, newton_steps=2, slide=50), 1, 100)
 # To learn the rows that were held out, and a few new ones.
-FINISHING = Lesson(replace(COMPARING.effort, slide=120), 3, 60)
+FINISHING = Lesson(replace(COMPARING.effort, slide=120), 3, 60, 20)
 UPDATING = COMPARING._replace(evaluations=12)
 
 
@@ -47,6 +48,9 @@ class _Settings:
     least_spread: float = 0.3  # that a rare flag counts as having, or its weights would be huge
     settled_rows: int = 40  # with fewer, the best scales for some say little about those for all
     likelihood_rows: int = 320  # enough for the scales, at a few milliseconds an evaluation
+    # With less noise than this, they go on shortening as the rows grow, and the error halves.
+    quiet: float = 1e-5
+    sharpening_rows: int = 1000  # at a tenth of a second an evaluation
 
 
 _SETTINGS = _Settings()
@@ -170,13 +174,17 @@ class Smooth(NamedTuple):
         table = table._replace(
             X=parts.features(self.ramps, bases), Y=(Y - shift) / np.where(spread, spread, 1)
         )
-        few = np.sort(np.argsort(study.ranks[rows.rows])[: _SETTINGS.likelihood_rows])
+        order = np.argsort(study.ranks[rows.rows])
+        few = np.sort(order[: _SETTINGS.likelihood_rows])
         known = self.prior if len(few) > _SETTINGS.settled_rows or self.shares else None
         prior = known or Prior.likeliest(table.take(few), lesson.evaluations, budget)
         prior = prior.with_shares() if self.shares and prior.shares is None else prior
         settled = known and len(few) < len(weights)  # another sample would only draw other lots
         if (known or self.shares) and not settled:
             prior = prior.learned(table.take(few), lesson.evaluations, budget)
+        if settled and lesson.sharpening and prior.noise < _SETTINGS.quiet:
+            more = np.sort(order[: _SETTINGS.sharpening_rows])
+            prior = prior.learned(table.take(more), lesson.sharpening, budget)
         f = posterior_mean(prior, table, study.seed, budget)
         f = f._with(intercept=shift, output_scale=spread)
         return self._replace(prior=prior, function=f)

@@ -30,7 +30,7 @@ class _Settings:
     # than the prior, and weighted back. The variance may grow by the first, or the second in all.
     widening: tuple[float, float] = (1.25, 12.0)
     # A draw uses the strongest input with this chance, and others by this power of their effect.
-    chance: tuple[float, float] = (0.5, 0.25)
+    chance: tuple[float, float] = (0.7, 0.15)
 
 
 _SETTINGS = _Settings()
@@ -145,6 +145,7 @@ def _plain(table: Table) -> Surprise:
         value, pull, for_noise = _of_kernel(
             np.exp((Z @ Z.T - halves[:, None] - halves).clip(-200, 0)), logs[-1], table
         )
+        pull = pull + pull.T
         for_scales = (Z * (pull @ Z)).sum(axis=0) - pull.sum(axis=1) @ np.square(Z)
         return value, np.append(2 * for_scales, for_noise)
 
@@ -154,18 +155,22 @@ def _plain(table: Table) -> Surprise:
 def _factored(table: Table) -> Surprise:
     """Of the same, with the log odds of the shares between them."""
     rows, count = table.X.shape
-    pairs = np.triu_indices(rows, 1)
-    squares = np.ascontiguousarray(np.square(table.X[pairs[0]] - table.X[pairs[1]]).T)
+    pairs = np.tri(rows, k=-1, dtype=bool)
+    squares = np.array([np.square(x[:, None] - x)[pairs] for x in table.X.T])
 
     def surprise(logs: Array) -> tuple[float, Array]:
         rates, shares = np.exp(2 * logs[:count]), expit(logs[count:-1])
-        falls = np.exp((squares * (-rates[:, None] / 2)).clip(min=-200)) - 1
-        factors, K = 1 + shares[:, None] * falls, np.zeros((rows, rows))
+        falls = np.maximum(squares * (-rates[:, None] / 2), -200)
+        np.exp(falls, out=falls)
+        falls -= 1
+        factors, K = falls * shares[:, None], np.zeros((rows, rows))
+        factors += 1
         K[pairs] = factors.prod(axis=0)
-        value, pull, for_noise = _of_kernel(K + K.T, logs[-1], table)
-        pulls, apart = 2 * pull[pairs] / factors, logs[:count] - logs[:count].mean()
-        for_scales = -shares * rates * np.einsum("ip,ip,ip->i", pulls, falls + 1, squares)
-        for_shares = shares * (1 - shares) * np.einsum("ip,ip->i", pulls, falls)
+        value, pull, for_noise = _of_kernel(K, logs[-1], table)
+        pulls, apart = np.divide(2 * pull[pairs], factors, factors), logs[:count] - logs[:count].mean()
+        for_shares = shares * (1 - shares) * np.vecdot(pulls, falls)
+        falls += 1
+        for_scales = -shares * rates * np.vecdot(np.multiply(pulls, falls, pulls), squares)
         strength = _SETTINGS.likeness / rows
         gradient = np.concatenate([for_scales + strength * apart, for_shares, [for_noise]])
         return value + strength * float(apart @ apart) / 2, gradient
@@ -176,17 +181,19 @@ def _factored(table: Table) -> Surprise:
 def _of_kernel(K: Array, log_noise: float, table: Table) -> tuple[float, Array, float]:
     """Minus the log-likelihood for each entry, at the best amplitude.
 
-    With it come its slopes in the logarithm of each entry off the diagonal, and of the noise.
+    With it come its slopes in the logarithm of each entry below the diagonal, and of the noise.
+    Only those entries of K are read.
     """
     _, Y, weights = table
     noise = np.exp(log_noise) * weights.mean() / weights
     np.fill_diagonal(K, 1 + noise)
-    factor, failed = scipy.linalg.lapack.dpotrf(K, lower=True)
+    factor, failed = scipy.linalg.lapack.dpotrf(K.T)  # the transposes spare LAPACK a reordering
     if failed:
         return _FAILED, 0 * K, 0.0
-    alpha = scipy.linalg.cho_solve((factor, True), Y, check_finite=False)
-    fit, inverse = (alpha * Y).sum(), scipy.linalg.lapack.dpotri(factor, lower=True)[0]
-    pull = ((inverse + np.tril(inverse, -1).T) / len(Y) - alpha @ alpha.T / fit) / 2
+    alpha = scipy.linalg.cho_solve((factor, False), Y, check_finite=False)
+    fit, volume = (alpha * Y).sum(), np.log(np.diag(factor)).mean()
+    inverse = scipy.linalg.lapack.dpotri(factor, overwrite_c=True)[0]
+    pull = scipy.linalg.blas.dsyrk(-0.5 / fit, alpha, 0.5 / len(Y), inverse, overwrite_c=True).T
     for_noise = float(np.diag(pull) @ noise)
     np.fill_diagonal(pull, 0)
-    return np.log(np.diag(factor)).mean() + np.log(fit) / 2, pull * K, for_noise
+    return volume + np.log(fit) / 2, pull * K, for_noise

@@ -3,9 +3,12 @@
 With frequencies drawn from a prior's spectrum, that is the Gaussian process of the prior.
 """
 
+import functools
+import itertools
 from dataclasses import dataclass
 
 import numpy as np
+import scipy.linalg
 
 from .._base.budget import Budget
 from .._base.checks import Array
@@ -21,7 +24,9 @@ class _Settings:
     # Pairs of waves, by the most noise for which they are used. Noise hides what more would add.
     waves: tuple[tuple[float, int], ...] = ((1e-6, 1024), (1e-4, 512), (np.inf, 256))
     shared_waves: int = 1024  # under a prior with shares, whose draws differ far more in weight
-    penalties: tuple[int, int, int] = (-22, 3, 51)  # powers of ten, down to rounding
+    finest: tuple[float, int] = (1e-6, 2048)  # where the rows outnumber those, and so see more
+    penalties: tuple[float, float] = (1e-15, 1e3)  # from rounding, to a function of next to nothing
+    penalty_step: float = 10**0.5  # the error hardly changes within one
     batch: int = 4096  # rows at a time
 
 
@@ -32,7 +37,10 @@ def posterior_mean(prior: Prior, table: Table, seed: int, budget: Budget) -> Exp
     """At the noise that all the rows make likeliest."""
     X, Y, weights = table
     count = next(n for noise, n in _SETTINGS.waves if prior.noise <= noise)
-    W, sizes = prior.waves(count if prior.shares is None else _SETTINGS.shared_waves, seed, True)
+    count = count if prior.shares is None else _SETTINGS.shared_waves
+    if prior.noise <= _SETTINGS.finest[0] and len(X) > count:
+        count = _SETTINGS.finest[1]
+    W, sizes = prior.waves(count, seed, True)
     W, sizes, phases = np.vstack([W, W]), np.tile(sizes, 2), np.repeat([0, np.pi / 2], len(W))
     R, rows = np.zeros((0, len(W) + Y.shape[1])), 0
     while rows < len(X) and not (rows and budget.expired):
@@ -41,19 +49,35 @@ def posterior_mean(prior: Prior, table: Table, seed: int, budget: Budget) -> Exp
         R = np.vstack([R, block * np.sqrt(weights[batch, None] / weights.mean())])
         if len(R) > R.shape[1]:
             R = np.asarray(np.linalg.qr(R, mode="r"))
-    return _expansion(W, phases, _ridge(R[:, : len(W)], R[:, len(W) :], rows) * sizes[:, None])
+    coefficients = _ridge(R[:, : len(W)], R[:, len(W) :], rows, prior.noise)
+    return _expansion(W, phases, coefficients * sizes[:, None])
 
 
-def _ridge(A: Array, B: Array, rows: int) -> Array:
-    """The coefficients at the likeliest penalty. [A B] may stand for more `rows`, rotated."""
-    U, singular, Vt = np.linalg.svd(A, full_matrices=False)
-    along, penalties = U.T @ B, np.logspace(*_SETTINGS.penalties)
-    variances = np.square(singular) + penalties[:, None]
-    rest = np.square(B - U @ along).sum() * (rows > len(singular))
-    fits = (np.square(along).sum(axis=1) / variances).sum(axis=1) + rest / penalties
-    volumes = np.log(variances).sum(axis=1) + (rows - len(singular)) * np.log(penalties)
-    best = np.argmin(volumes + rows * np.log(fits + 1e-300))
-    return Vt.T @ (along * (singular / variances[best])[:, None])
+def _ridge(A: Array, B: Array, rows: int, noise: float) -> Array:
+    """The coefficients at the likeliest penalty, downhill from `noise`.
+
+    [A B] may stand for more `rows`, rotated into a triangle.
+    """
+    A, (B, below) = A[: A.shape[1]], np.split(B, [A.shape[1]])
+    K, rest = A @ A.T, np.square(below).sum()
+
+    @functools.cache
+    def solved(step: int) -> tuple[float, Array]:
+        """How unlikely B is at this penalty, and its dual coefficients."""
+        penalty, shifted = noise * _SETTINGS.penalty_step**step, K.copy().T
+        np.fill_diagonal(shifted, K.diagonal() + penalty)
+        factor, failed = scipy.linalg.lapack.dpotrf(shifted, overwrite_a=True)
+        if failed or not _SETTINGS.penalties[0] <= penalty <= _SETTINGS.penalties[1]:
+            return np.inf, B
+        dual = scipy.linalg.cho_solve((factor, False), B, check_finite=False)
+        volume = 2 * np.log(factor.diagonal()).sum() + (rows - len(K)) * np.log(penalty)
+        return volume + rows * np.log((dual * B).sum() + rest / penalty + 1e-300), dual
+
+    step = next(step for step in itertools.count() if solved(step)[0] < np.inf)
+    for stride in (-2, 2, -1, 1):
+        while solved(step + stride)[0] < solved(step)[0]:
+            step += stride
+    return A.T @ solved(step)[1]
 
 
 def _expansion(W: Array, phases: Array, V: Array) -> Expansion:
