@@ -167,7 +167,10 @@ def _factored(table: Table) -> Surprise:
         factors += 1
         K[pairs] = factors.prod(axis=0)
         value, pull, for_noise = _of_kernel(K, logs[-1], table)
-        pulls, apart = np.divide(2 * pull[pairs], factors, factors), logs[:count] - logs[:count].mean()
+        pulls, apart = (
+            np.divide(2 * pull[pairs], factors, factors),
+            logs[:count] - logs[:count].mean(),
+        )
         for_shares = shares * (1 - shares) * np.vecdot(pulls, falls)
         falls += 1
         for_scales = -shares * rates * np.vecdot(np.multiply(pulls, falls, pulls), squares)

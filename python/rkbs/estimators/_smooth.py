@@ -42,11 +42,15 @@ def posterior_mean(prior: Prior, table: Table, seed: int, budget: Budget) -> Exp
         count = _SETTINGS.finest[1]
     W, sizes = prior.waves(count, seed, True)
     W, sizes, phases = np.vstack([W, W]), np.tile(sizes, 2), np.repeat([0, np.pi / 2], len(W))
+    waves = _expansion(W, phases, sizes[:, None])
     R, rows = np.zeros((0, len(W) + Y.shape[1])), 0
     while rows < len(X) and not (rows and budget.expired):
         batch = slice(rows, rows := min(len(X), rows + _SETTINGS.batch))
-        block = np.hstack([np.sin(X[batch] @ W.T + phases) * sizes, Y[batch]])
-        R = np.vstack([R, block * np.sqrt(weights[batch, None] / weights.mean())])
+        values = waves.space.kernel(X[batch], waves.thetas, threads=budget.threads)[:, :, 0]
+        values *= waves.coefficients[:, None]
+        block = np.vstack([values, Y[batch].T]).T
+        block *= np.sqrt(weights[batch, None] / weights.mean())
+        R = np.vstack([R, block]) if len(R) else block
         if len(R) > R.shape[1]:
             R = np.asarray(np.linalg.qr(R, mode="r"))
     coefficients = _ridge(R[:, : len(W)], R[:, len(W) :], rows, prior.noise)
