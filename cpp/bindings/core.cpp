@@ -35,14 +35,14 @@ struct Sigma {
 // Records cross the border as tuples, which pickle.
 using PointArrays = std::tuple<Matrix, Vector, Indices>;
 using AtomArrays = std::tuple<Matrix, Vector, RowVector>;
-using TaskNumbers = std::tuple<std::uint64_t, Index, Index, double, int, bool>;
+using TaskNumbers = std::tuple<std::uint64_t, Index, Index, double, bool>;
 
 PointArrays as_tuple(const Points& points) { return {points.thetas, points.values, points.hits}; }
 AtomArrays as_tuple(const Atoms& atoms) {
   return {atoms.thetas, atoms.coefficients, atoms.intercept};
 }
 TaskNumbers as_tuple(const Task& task) {
-  return {task.key, task.first, task.count, task.rounding, task.mutated, task.sieved};
+  return {task.key, task.first, task.count, task.rounding, task.sieved};
 }
 
 template <class Record>

@@ -9,18 +9,17 @@ namespace {
 
 using namespace search;
 
-// Divides the starts among the ways. If they are too few for all, `turn` says which are first.
+// Divides the starts among the roundings. If they are too few for all, `turn` says which are first.
 std::vector<Task> tasks_for(Index starts, bool mutating, int turn, Index most, double jaggedness,
                             std::uint64_t key) {
-  constexpr Index kinds = std::ssize(kWays);
+  constexpr Index kinds = std::ssize(kRoundings);
   const Index unit = mutating ? 2 * kBatch : 1, share = unit * ceil_div(starts, unit * kinds);
   std::vector<Task> tasks;
   for (Index begin = 0; begin < starts; begin += share) {
-    const auto [rounding, mutated] = kWays[(turn + begin / share) % kinds];
+    const double rounding = kRoundings[(turn + begin / share) % kinds] / std::sqrt(jaggedness);
     const Index end = std::min(starts, begin + share);
     for (Index at = begin; at < end; at += most) {
-      tasks.push_back(
-          {key, at, std::min(most, end - at), rounding / std::sqrt(jaggedness), mutated});
+      tasks.push_back({key, at, std::min(most, end - at), rounding});
     }
   }
   return tasks;

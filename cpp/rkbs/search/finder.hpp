@@ -24,7 +24,7 @@ struct Known {
 
 // One generation of a search. Each breeds from the peaks of those before it.
 struct SearchBudget {
-  Index starts;        // of a generation: with parents, most are mutations of those
+  Index starts;        // of a generation: with parents, half are fresh and half are mutations
   Index finalists;     // how many of them climb to the top
   double height;       // about that of the peaks that matter
   double accuracy;     // of their values, as a share of that height
@@ -62,7 +62,6 @@ struct Task {
   std::uint64_t key;
   Index first, count;
   double rounding;
-  int mutated;          // of every two batches
   bool sieved = false;  // whether each start is the steepest of many sparse points
 };
 

@@ -27,7 +27,7 @@ constexpr Index kMostChosen = 8;  // inputs of a sparse point: with more, its sl
 
 // Mutations.
 constexpr double kReplaceKinked = 0.4, kReplaceSmooth = 0.15;  // copies make one unit matter less
-constexpr Span kJitter{0.2, 1.3};  // against a fresh start: with less, it climbs back to its parent
+constexpr Span kJitter{0.03, 1};   // against a fresh start: from the next kink to another family
 constexpr double kFlip = 0.2;      // relu(-z) differs from relu(z) by a linear term alone
 constexpr double kMirrored = 0.1;  // inputs that interact make a peak for each of their signs
 constexpr double kBorrowed = 0.5;  // the chance that a new unit is another parent's
@@ -241,8 +241,7 @@ Matrix Sampler::operator()(const Origins& origins, std::uint64_t key, Index firs
   control.for_ranges(count, kStartsInTask, [&](Index begin, Index end) {
     for (Index i = begin; i < end; ++i) {
       Draw draw(*this, origins, Random(key, first + i));
-      const bool mutated =
-          origins.parents.rows() > 0 && (first + i) / origins.run % 2 < origins.mutated;
+      const bool mutated = origins.parents.rows() > 0 && (first + i) / origins.run % 2 == 1;
       space_.to_outer((mutated ? draw.mutation() : draw.fresh()).data(), thetas.row(i).data());
     }
   });

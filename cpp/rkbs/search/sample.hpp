@@ -14,8 +14,7 @@ namespace rkbs {
 struct Origins {
   Vector emphasis = {};  // running sums of how much each row of X matters; may be empty
   Matrix parents = {};   // thetas; may be empty
-  Index run = 1;         // with parents, the starts come in runs of this many,
-  int mutated = 1;       // and so many of every two runs are mutations
+  Index run = 1;         // with parents, runs of this many fresh starts and mutations take turns
   bool sparse = false;   // whether each first-layer unit weighs a few inputs alike, and no others
 };
 

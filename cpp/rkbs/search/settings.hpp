@@ -23,15 +23,8 @@ inline constexpr Index kSurvivors = 32;  // of a batch's heat: with fewer, high 
 inline constexpr Index kPolishedShare = 8, kLeastPolished = 32;    // only the top sets the bound
 inline constexpr double kRestingGain = 0.1, kPolishedGain = 0.01;  // as shares of the accuracy
 
-// A way to explore: by how much a rectifier's kink is rounded, and how many of every two batches
-// are mutations, if there are parents. Each finds peaks that the others miss. A fresh start needs
-// much rounding to get anywhere, which would lose the narrow peaks that lie near a parent. Late in
-// a solve those are most of the new ones, and a mutation finds several times as many.
-struct Way {
-  double rounding;
-  int mutated;
-};
-inline constexpr Way kWays[] = {{0.15, 0}, {0.02, 2}, {0.005, 1}, {0.04, 2}};
+// By how much a rectifier's kink is rounded. Each amount finds peaks that the others miss.
+inline constexpr double kRoundings[] = {0.15, 0.05, 0.015, 0};
 inline constexpr double kRoughRounding = 0.05;
 inline constexpr double kSharpening = 6;         // from the heat to the semifinal
 inline constexpr double kMildCancellation = 50;  // terms up to so many heights make broad peaks

@@ -47,9 +47,9 @@ class Stages {
 
   // The heat, in which each batch is culled, and the semifinal.
   Points explore(const Matrix& parents, const Task& task) const {
-    Points points = task.sieved ? sieve(task)
-                                : draw({emphasis_, parents, kBatch, task.mutated}, task.key,
-                                       task.first, task.count);
+    Points points = task.sieved
+                        ? sieve(task)
+                        : draw({emphasis_, parents, kBatch}, task.key, task.first, task.count);
     points = climb(points, kHeat, task.rounding, kHeatAccuracy, kHeatError);
     Points survivors = points.slice(0, 0);
     for (Index first = 0; first < task.count; first += kBatch) {

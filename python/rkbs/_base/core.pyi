@@ -9,7 +9,7 @@ _Array: TypeAlias = NDArray[np.float64]
 _Indices: TypeAlias = NDArray[np.intp]
 _Points: TypeAlias = tuple[_Array, _Array, _Indices]
 _Atoms: TypeAlias = tuple[_Array, _Array, _Array]
-_Task: TypeAlias = tuple[int, int, int, float, int, bool]
+_Task: TypeAlias = tuple[int, int, int, float, bool]
 
 BATCH: int
 KNEE: float

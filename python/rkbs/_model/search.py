@@ -14,7 +14,7 @@ from .._base.native import core
 from .kernel import Kernel
 
 Points = tuple[Array, Array, NDArray[np.intp]]
-Task = tuple[int, int, int, float, int, bool]
+Task = tuple[int, int, int, float, bool]
 
 
 @dataclass(frozen=True, eq=False)

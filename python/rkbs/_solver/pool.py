@@ -17,7 +17,7 @@ from .effort import Effort
 from .iterate import Iterate
 from .problem import Problem
 
-_PAIR = 2 * core.BATCH  # the least that a way to explore takes, since it may mix two kinds
+_PAIR = 2 * core.BATCH  # a batch of fresh starts and one of mutations
 
 
 @dataclass(frozen=True)
@@ -39,7 +39,7 @@ class _Settings:
     share_of_spent: float = 0.2  # of the rounds' starts: peaks that took many to find are rare
     least_share: float = 0.06  # of that size, if new peaks have stopped appearing by then
     cheap_work: int = 2_000_000  # starts, rows and parameters: too little for an early stop to pay
-    least_generations: int = 4  # in which it does so: one for each way to explore
+    least_generations: int = 4  # in which it does so: one for each rounding of a kink
     final_revisits: int = 256  # of the pool's highest: the top is often close beside one of them,
     revisits_for_each_atom: int = 2  # and the pool holds each atom's peak more than once
 
