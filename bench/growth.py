@@ -65,8 +65,11 @@ def run(setup: Setup) -> str:
     ratios = [
         (name, *(a and b / a for a, b in zip(*pair, strict=True))) for name, pair in pairs.items()
     ]
-    tall = problems.Problem("100,000 by 20", rkbs.Space(20), *synthetic(100_000, 20), 10.0)
-    solves = [isolated(large, tall, 180)]
+    tall = rkbs.Space(20), *synthetic(100_000, 20)
+    solves = [
+        isolated(large, problems.Problem(f"100,000 by 20, lam {lam}", *tall, lam), 180)
+        for lam in (30, 10)  # the second is small enough to fit the noise
+    ]
     header = ["solve", "status", "objective", "estimated gap", "atoms", "seconds", "peak MB"]
     return (
         markdown(["ten times the", "search and slide", "refit", "memory"], ratios)

@@ -32,6 +32,10 @@ class _Settings:
     least_gain: float = 1e-4  # of the aim: a round that gains less is held up by rounding
     far_bias: float = 0.5  # with more, the dual says little about the real problem
     least_bias: float = 0.12  # of the aim: less would not close the gap sooner
+    # An interpolation is centred at up to this share of the best dual, which steadies its own. The
+    # rest keeps its dual the shortest of those that do as well, which has the fewest narrow peaks.
+    pull: float = 0.97
+    pulled_bias: float = 0.1  # with more, the best dual is too poor to lean on
     most_noise: float = 0.01  # of the aim, against lam: beyond it rounding would swamp the dual
     resuming_fall: float = 0.25  # of the softness, while only the start's atoms are refitted
     resuming_steps: int = 30  # cover the whole range of double precision
@@ -151,8 +155,8 @@ class AugmentedLagrangian(Continuation):
         ready = self._ready(iterate, peaks, bias, budget)
         harder = ready and not noisy and bias > _SETTINGS.least_bias * self.aim
         softness = iterate.surrogate.softness * (_SETTINGS.fall if harder else 1)
-        # Interpolation stays centred at zero, which makes its bias an honest one.
-        centre = None if problem.interpolates or self.far(iterate) else bound.C
+        pull = _SETTINGS.pull * max(0.0, 1 - bias / _SETTINGS.pulled_bias)
+        centre = None if self.far(iterate) else bound.C * (pull if problem.interpolates else 1)
         return self._on_to(iterate.softened(softness, centre), ready)
 
     def finish(self, iterate: Iterate, pool: Pool, budget: Budget) -> Iterate | None:
