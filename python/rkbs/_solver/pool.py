@@ -39,7 +39,9 @@ class _Settings:
     share_of_spent: float = 0.2  # of the rounds' starts: peaks that took many to find are rare
     least_share: float = 0.06  # of that size, if new peaks have stopped appearing by then
     cheap_work: int = 2_000_000  # starts, rows and parameters: too little for an early stop to pay
-    least_generations: int = 4  # in which it does so: one for each rounding of a kink
+    fine_rise: float = 1e-3  # a tol this fine has no room for a missed peak,
+    fine_factor: int = 4  # so such a cheap search is this many times as long
+    least_generations: int = 4  # of the least size: one for each rounding of a kink
     final_revisits: int = 256  # of the pool's highest: the top is often close beside one of them,
     revisits_for_each_atom: int = 2  # and the pool holds each atom's peak more than once
 
@@ -108,9 +110,10 @@ class Pool:
         ]
         usual = self._usual_starts(atoms) * self.finder.jaggedness(C, lam) ** 2
         rare = _SETTINGS.share_of_spent * self.spent
-        cheap = min(usual, _SETTINGS.cheap_work / (C.size * self.problem.narrow.n_parameters))
+        longest = usual * (_SETTINGS.fine_factor if rise < _SETTINGS.fine_rise else 1)
+        cheap = min(longest, _SETTINGS.cheap_work / (C.size * self.problem.narrow.n_parameters))
         least = math.ceil(max(_SETTINGS.least_share * usual, rare, cheap))
-        patience = math.ceil(max(usual, rare))
+        patience = max(math.ceil(usual), least)
         starts = _PAIR * math.ceil(least / (_SETTINGS.least_generations * _PAIR))
         size = core.SearchBudget(starts, _finalists(starts), lam, accuracy, turn=self.searches)
         persistence = core.Persistence(least, patience, rise, alarm)
