@@ -1,5 +1,7 @@
 #include "rkbs/network/kernel.hpp"
 
+#include <cstring>
+
 #include "rkbs/base/require.hpp"
 #include "rkbs/network/pass.hpp"
 

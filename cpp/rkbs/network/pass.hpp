@@ -1,12 +1,13 @@
 // Forward and backward passes of the network over one tile of data.
 #pragma once
 
-#include <cstring>
+#include <numeric>
 #include <vector>
 
 #include "rkbs/base/parallel.hpp"
 #include "rkbs/network/product.hpp"
 #include "rkbs/network/space.hpp"
+#include "rkbs/network/tiles.hpp"
 
 namespace rkbs {
 
@@ -23,40 +24,9 @@ class Pass {
   using V = Pack<Real>;
   using Parameter = std::conditional_t<Over == Lanes::kAtoms, V, Real>;
   using Datum = std::conditional_t<Over == Lanes::kAtoms, Real, V>;
-  static constexpr int kTile = Tile;
-  static constexpr int kRows = Over == Lanes::kAtoms ? Tile : Tile * kLanes<Real>;
+  using Tiles = Tiled<Real, Datum, Tile>;
+  static constexpr int kTile = Tile, kRows = Tiles::kRows;
   static constexpr Index kTilesBetweenChecks = 64;  // for Ctrl-C: milliseconds with a large atom
-
-  // A table cut into tiles of kRows rows, each stored by column and followed by a column of ones.
-  // The last tile is padded with zeros.
-  class Tiles {
-   public:
-    explicit Tiles(const MatrixView& table, double factor = 1)
-        : rows_(table.rows()),
-          count_(ceil_div(rows_, kRows)),
-          columns_(table.cols() + 1),
-          data_(count_ * columns_ * Tile) {
-      assign(table, factor);
-    }
-
-    void assign(const MatrixView& table, double factor) {
-      Real* data = reinterpret_cast<Real*>(data_.data());
-      for (Index j = 0; j < table.rows(); ++j) {
-        Real* row = data + j / kRows * columns_ * kRows + j % kRows;
-        for (Index i = 0; i < table.cols(); ++i) row[i * kRows] = Real(factor * table(j, i));
-        row[table.cols() * kRows] = 1;
-      }
-    }
-
-    Index rows() const { return rows_; }
-    Index width() const { return columns_ - 1; }
-    Index count() const { return count_; }
-    const Datum* operator[](Index tile) const { return &data_[tile * columns_ * Tile]; }
-
-   private:
-    Index rows_, count_, columns_;
-    std::vector<Datum> data_;
-  };
 
   explicit Pass(const Space& space)
       : space_(space), values_(space.units() * Tile, splat<V>(1)), slopes_(values_.size()) {
