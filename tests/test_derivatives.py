@@ -14,15 +14,15 @@ NAMED += ["frobenius", "hinge", "poisson", "gamma"]
 LOSSES = [*map(resolve, NAMED), rkbs.Quantile(0.8), Equality(), Margin(), LOG_COSH]
 
 
-def native(loss, seed=0):
-    """The loss on six rows of three outputs, and predictions on both sides of its corners."""
-    rng = np.random.default_rng(seed)
-    Y = np.eye(3)[rng.integers(0, 3, 6)] if loss.labels else rng.standard_normal((6, 3))
+def native(loss, seed=0, outputs=3):
+    """The loss on six rows, and predictions on both sides of its corners."""
+    rng, shape = np.random.default_rng(seed), (6, outputs)
+    Y = np.eye(outputs)[rng.integers(0, outputs, 6)] if loss.labels else rng.standard_normal(shape)
     Y = loss._targets(
-        np.exp(Y) if loss.logarithmic else (Y > 0) * 1.0 if loss == Margin() else Y, 3
+        np.exp(Y) if loss.logarithmic else (Y > 0) * 1.0 if loss == Margin() else Y, outputs
     )
-    weights, centre = np.linspace(0.5, 2, 6), 0.02 * rng.standard_normal((6, 3))
-    Z = Y + rng.standard_normal((6, 3)) * np.geomspace(0.1, 2, 6)[:, None]
+    weights, centre = np.linspace(0.5, 2, 6), 0.02 * rng.standard_normal(shape)
+    Z = Y + rng.standard_normal(shape) * np.geomspace(0.1, 2, 6)[:, None]
     return loss._core(Y, weights, False, centre, 0 if loss.smooth else 1.5), Z
 
 
@@ -49,10 +49,19 @@ def test_first_and_second_derivatives_of_a_loss(loss, seed):
     "weight", [rkbs.Gaussian(2), rkbs.Polynomial(4, 2), rkbs.Gaussian((1, 2, 3), 2)], ids=str
 )
 @pytest.mark.parametrize("activation", ACTIVATIONS, ids=str)
-def test_the_gradient_of_the_slide(activation, weight, intercept):
-    space, X = rkbs.Space(2, 3, (2, 2), activation, weight), data(6, 2)[0]
-    atoms = space.sample(8, X), np.linspace(0.1, 1, 8), np.full(3, 0.1 * intercept)
-    arguments = space._core, X, native(resolve("softmax"))[0], 0.3, intercept, atoms, 0.1
+@pytest.mark.parametrize(("loss", "outputs"), [("softmax", 3), ("squared", 1)])
+def test_the_gradient_of_the_slide(loss, outputs, activation, weight, intercept):
+    space, X = rkbs.Space(2, outputs, (2, 2), activation, weight), data(6, 2)[0]
+    atoms = space.sample(8, X), np.linspace(0.1, 1, 8), np.full(outputs, 0.1 * intercept)
+    arguments = (
+        space._core,
+        X,
+        native(resolve(loss), outputs=outputs)[0],
+        0.3,
+        intercept,
+        atoms,
+        0.1,
+    )
 
     def gain(move):
         return core.slide_gain(*arguments, move, control(1))
@@ -60,7 +69,7 @@ def test_the_gradient_of_the_slide(activation, weight, intercept):
     size = len(gain(np.zeros(0))[1])
     move = 0.01 * np.random.default_rng(0).standard_normal(size)
     gradient, expected = gain(move)[1], differences(lambda x: gain(x)[0], move)
-    # With an intercept, the slide holds each atom's three output biases still.
+    # With an intercept, the slide holds each atom's output biases still.
     held = (gradient == 0) & (np.abs(expected) > 1e-9)
-    assert held.sum() == 3 * 8 * intercept
+    assert held.sum() == outputs * 8 * intercept
     np.testing.assert_allclose(gradient[~held], expected[~held], atol=1e-8)

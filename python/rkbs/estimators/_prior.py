@@ -160,6 +160,7 @@ def _factored(table: Table) -> Surprise:
 
     def surprise(logs: Array) -> tuple[float, Array]:
         rates, shares = np.exp(2 * logs[:count]), expit(logs[count:-1])
+        # In place: these are the largest arrays of a fit.
         falls = np.maximum(squares * (-rates[:, None] / 2), -200)
         np.exp(falls, out=falls)
         falls -= 1
@@ -167,14 +168,11 @@ def _factored(table: Table) -> Surprise:
         factors += 1
         K[pairs] = factors.prod(axis=0)
         value, pull, for_noise = _of_kernel(K, logs[-1], table)
-        pulls, apart = (
-            np.divide(2 * pull[pairs], factors, factors),
-            logs[:count] - logs[:count].mean(),
-        )
+        pulls = np.divide(2 * pull[pairs], factors, out=factors)
         for_shares = shares * (1 - shares) * np.vecdot(pulls, falls)
         falls += 1
-        for_scales = -shares * rates * np.vecdot(np.multiply(pulls, falls, pulls), squares)
-        strength = _SETTINGS.likeness / rows
+        for_scales = -shares * rates * np.vecdot(np.multiply(pulls, falls, out=pulls), squares)
+        strength, apart = _SETTINGS.likeness / rows, logs[:count] - logs[:count].mean()
         gradient = np.concatenate([for_scales + strength * apart, for_shares, [for_noise]])
         return value + strength * float(apart @ apart) / 2, gradient
 

@@ -4,7 +4,6 @@ With frequencies drawn from a prior's spectrum, that is the Gaussian process of 
 """
 
 import functools
-import itertools
 from dataclasses import dataclass
 
 import numpy as np
@@ -25,8 +24,8 @@ class _Settings:
     waves: tuple[tuple[float, int], ...] = ((1e-6, 1024), (1e-4, 512), (np.inf, 256))
     shared_waves: int = 1024  # under a prior with shares, whose draws differ far more in weight
     finest: tuple[float, int] = (1e-6, 2048)  # where the rows outnumber those, and so see more
-    penalties: tuple[float, float] = (1e-15, 1e3)  # from rounding, to a function of next to nothing
-    penalty_step: float = 10**0.5  # the error hardly changes within one
+    # From rounding to a nearly flat function, in steps within which the error hardly changes.
+    penalties: tuple[float, float, int] = (1e-15, 1e3, 37)
     batch: int = 4096  # rows at a time
 
 
@@ -51,7 +50,7 @@ def posterior_mean(prior: Prior, table: Table, seed: int, budget: Budget) -> Exp
         block = np.vstack([values, Y[batch].T]).T
         block *= np.sqrt(weights[batch, None] / weights.mean())
         R = np.vstack([R, block]) if len(R) else block
-        if len(R) > R.shape[1]:
+        if len(R) > len(W):
             R = np.asarray(np.linalg.qr(R, mode="r"))
     coefficients = _ridge(R[:, : len(W)], R[:, len(W) :], rows, prior.noise)
     return _expansion(W, phases, coefficients * sizes[:, None])
@@ -63,25 +62,26 @@ def _ridge(A: Array, B: Array, rows: int, noise: float) -> Array:
     [A B] may stand for more `rows`, rotated into a triangle.
     """
     A, (B, below) = A[: A.shape[1]], np.split(B, [A.shape[1]])
-    K, rest = A @ A.T, np.square(below).sum()
+    K, rest, penalties = A @ A.T, np.square(below).sum(), np.geomspace(*_SETTINGS.penalties)
 
     @functools.cache
-    def solved(step: int) -> tuple[float, Array]:
-        """How unlikely B is at this penalty, and its dual coefficients."""
-        penalty, shifted = noise * _SETTINGS.penalty_step**step, K.copy().T
+    def solved(at: int) -> tuple[float, Array]:
+        """How unlikely B is at that penalty, and its dual coefficients."""
+        penalty, shifted = penalties[at], K.copy().T
         np.fill_diagonal(shifted, K.diagonal() + penalty)
         factor, failed = scipy.linalg.lapack.dpotrf(shifted, overwrite_a=True)
-        if failed or not _SETTINGS.penalties[0] <= penalty <= _SETTINGS.penalties[1]:
+        if failed:
             return np.inf, B
         dual = scipy.linalg.cho_solve((factor, False), B, check_finite=False)
         volume = 2 * np.log(factor.diagonal()).sum() + (rows - len(K)) * np.log(penalty)
         return volume + rows * np.log((dual * B).sum() + rest / penalty + 1e-300), dual
 
-    step = next(step for step in itertools.count() if solved(step)[0] < np.inf)
+    places = range(len(penalties))
+    at = next(at for at in places if penalties[at] >= noise and solved(at)[0] < np.inf)
     for stride in (-2, 2, -1, 1):
-        while solved(step + stride)[0] < solved(step)[0]:
-            step += stride
-    return A.T @ solved(step)[1]
+        while at + stride in places and solved(at + stride)[0] < solved(at)[0]:
+            at += stride
+    return A.T @ solved(at)[1]
 
 
 def _expansion(W: Array, phases: Array, V: Array) -> Expansion:
