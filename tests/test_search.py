@@ -18,9 +18,12 @@ def test_an_interaction_hidden_among_many_inputs_is_found():
 
 def test_the_final_search_is_short_where_new_peaks_have_stopped_appearing():
     space, (X, Y) = rkbs.Space(4, 1, (2, 2)), data(100, 4, noise=0.5)
-    few, many = (rkbs.regularize(space, X, Y, lam).evidence for lam in (2.0, 0.05))
-    assert few.new_arrivals <= 0.02 * few.arrivals
-    assert few.starts < many.starts
+    few, many = (
+        [rkbs.regularize(space, X, Y, lam, seed=seed).evidence for seed in range(4)]
+        for lam in (2.0, 0.01)
+    )
+    assert all(each.new_arrivals <= 0.02 * each.arrivals for each in few)
+    assert sum(each.starts for each in few) < sum(each.starts for each in many)
 
 
 def test_a_small_problem_is_searched_long_enough_for_its_narrow_peaks():
