@@ -1,6 +1,7 @@
 """A solve that is cut short loses no work, and `start` goes on from where it was."""
 
 import contextlib
+from functools import partial
 
 import numpy as np
 import pytest
@@ -14,12 +15,14 @@ SPACE, (X, Y) = rkbs.Space(5), data(120, 5)
 
 @pytest.mark.parametrize("loss", ["squared", "absolute", "quantile", "euclidean", "maximum"])
 def test_short_solves_add_up_to_a_long_one(loss):
-    lam, solution = 0.002 if loss == "maximum" else 0.05, None
-    for _ in range(6):
-        start = solution and solution.function
-        solution = rkbs.regularize(SPACE, X, Y, lam, loss, start=start, max_rounds=5)
-    long = rkbs.regularize(SPACE, X, Y, lam, loss, max_rounds=24)  # the last round takes no step
-    assert solution.objective <= 1.03 * long.objective
+    lam, ratios = 0.002 if loss == "maximum" else 0.05, []
+    for seed in range(5):  # so early, a seed moves either objective by a few percent
+        solve, solution = partial(rkbs.regularize, SPACE, X, Y, lam, loss, seed=seed), None
+        for _ in range(6):
+            solution = solve(start=solution and solution.function, max_rounds=5)
+        long = solve(max_rounds=24)  # the last round takes no step
+        ratios.append(solution.objective / long.objective)
+    assert np.median(ratios) <= 1.03
 
 
 def test_checkpoints_of_an_interpolation_only_improve():

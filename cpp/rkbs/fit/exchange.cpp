@@ -3,6 +3,8 @@
 #include <span>
 #include <utility>
 
+#include "rkbs/base/dense.hpp"
+
 namespace rkbs {
 namespace {
 
@@ -43,7 +45,7 @@ Indices exchange(Matrix& columns, const std::vector<Index>& candidates, double t
       auto block = columns.middleRows(begin, end - begin);
       const Matrix factors = block(Eigen::all, equations);
       block(Eigen::all, equations).setZero();
-      block.noalias() += factors * images;
+      add_product(block, 1, factors, images);
     });
     columns(members, Eigen::all) = panel;
   }

@@ -1,5 +1,6 @@
 #include "rkbs/fit/gram.hpp"
 
+#include "rkbs/base/dense.hpp"
 #include "rkbs/network/kernel.hpp"
 
 namespace rkbs {
@@ -9,15 +10,15 @@ constexpr Index kChunkEntries = 1024;  // of each atom at a time, which keeps a 
 constexpr Index kBlock = 96;           // atoms in a task
 
 // Adds sign * A A^T to the blocks of `sum` on and below the diagonal.
-void add_outer(const Matrix& A, double sign, Matrix& sum, Control& control) {
+void add_square(const Matrix& A, double sign, Matrix& sum, Control& control) {
   const Index block = A.rows() > 8 * kBlock ? 2 * kBlock : kBlock;  // larger ones pack A less often
   const Index blocks = ceil_div(A.rows(), block);
   control.for_each(blocks * blocks, [&](Index task) {
     const Index i = task / blocks * block, j = task % blocks * block;
     if (j > i) return;
     const Index rows = std::min(block, A.rows() - i), columns = std::min(block, A.rows() - j);
-    sum.block(i, j, rows, columns).noalias() +=
-        sign * A.middleRows(i, rows) * A.middleRows(j, columns).transpose();
+    add_outer(sum.block(i, j, rows, columns), sign, A.middleRows(i, rows),
+              A.middleRows(j, columns));
   });
 }
 
@@ -30,7 +31,7 @@ Matrix gram(const Problem& problem, const Matrix& thetas, const Hessian& hessian
   const Index chunk = ceil_div(m, ceil_div(m * t, kChunkEntries));
   const bool coupled = hessian.u.size() > 0;
   Matrix sum = Matrix::Zero(size, size), A, along;
-  Vector total_along = Vector::Zero(size);
+  Matrix total_along = Matrix::Zero(size, 1);
 
   for (Index first = 0; first < m && !control.expired(); first += chunk) {
     const Index rows = std::min(chunk, m - first);
@@ -48,11 +49,11 @@ Matrix gram(const Problem& problem, const Matrix& thetas, const Hessian& hessian
         A.row(i).array() *= root.array();
       }
     });
-    add_outer(A, 1, sum, control);
-    if (coupled && hessian.by_row) add_outer(along, -1, sum, control);
+    add_square(A, 1, sum, control);
+    if (coupled && hessian.by_row) add_square(along, -1, sum, control);
     if (coupled && !hessian.by_row) total_along += along.rowwise().sum();
   }
-  if (coupled && !hessian.by_row) sum.noalias() -= total_along * total_along.transpose();
+  if (coupled && !hessian.by_row) add_square(total_along, -1, sum, control);
   control.for_ranges(size, kBlock, [&](Index begin, Index end) {
     for (Index j = begin; j < size; ++j) {
       for (Index i = begin; i < std::min(end, j); ++i) sum(i, j) = sum(j, i);

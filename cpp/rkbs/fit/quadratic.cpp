@@ -2,8 +2,9 @@
 #include "rkbs/fit/quadratic.hpp"
 
 #include <numeric>
-#include <span>
 #include <vector>
+
+#include "rkbs/base/dense.hpp"
 
 namespace rkbs {
 namespace {
@@ -11,7 +12,6 @@ namespace {
 // Added to the diagonal in proportion. A dependent column then gives a very long step along the
 // null direction, which ends by pushing another variable out.
 constexpr double kRidge = 1e-13;
-constexpr Index kPanel = 48;  // rows of the factor that are made together, by matrix products
 constexpr int kSweeps = 200;  // a guard against cycling on rounding: a dozen are usual
 constexpr double kAppeal =
     0.25;  // of the steepest slope: flatter variables wait for the next sweep
@@ -22,12 +22,13 @@ class Factor {
   Factor(const MatrixView& H, std::vector<Index> free, const Vector& slopes, Control& control)
       : H_(H), R_(H.rows(), H.rows()), reduced_(H.rows()), free_(std::move(free)) {
     const Index n = std::ssize(free_);
-    for (Index first = 0; first < n; first += kPanel) {
-      if (control.expired()) return;
-      factorise_rows(first, std::min(kPanel, n - first), control);
+    for (Index i = 0; i < n; ++i) {
+      for (Index j = i; j < n; ++j) R_(i, j) = H(free_[i], free_[j]);
+      std::fill_n(&R_(i, 0), i, 0.0);
+      reduced_[i] = slopes[free_[i]];
     }
-    reduced_.head(n) = slopes(free_);
-    corner().transpose().triangularView<Eigen::Lower>().solveInPlace(reduced_.head(n));
+    factorise(R_.topLeftCorner(n, n), kRidge, control);
+    solve_transposed(corner(), reduced_.head(n));
   }
 
   const std::vector<Index>& free() const { return free_; }
@@ -35,9 +36,10 @@ class Factor {
   void append(Index variable, double slope) {
     const Index n = std::ssize(free_);
     Vector column = H_.row(variable)(free_);
-    corner().transpose().triangularView<Eigen::Lower>().solveInPlace(column);
+    solve_transposed(corner(), column);
     R_.col(n).head(n) = column;
-    R_(n, n) = root(H_(variable, variable) - column.squaredNorm(), variable);
+    const double whole = H_(variable, variable);
+    R_(n, n) = pivot_root(whole - column.squaredNorm(), whole, kRidge);
     reduced_[n] = (slope - column.dot(reduced_.head(n))) / R_(n, n);
     free_.push_back(variable);
   }
@@ -67,7 +69,7 @@ class Factor {
 
   Vector newton_step() const {
     Vector step = -reduced_.head(free_.size());
-    corner().triangularView<Eigen::Upper>().solveInPlace(step);
+    solve_upper(corner(), step);
     return step;
   }
 
@@ -75,31 +77,6 @@ class Factor {
   void advance(double share) { reduced_.head(free_.size()) *= 1 - share; }
 
  private:
-  // The diagonal entry of R, from what the earlier variables leave of H's.
-  double root(double remainder, Index variable) const {
-    return std::sqrt(std::max(remainder, 0.0) + kRidge * H_(variable, variable) + 1e-300);
-  }
-
-  // Makes `count` rows of R from those above them.
-  void factorise_rows(Index first, Index count, Control& control) {
-    const Index n = std::ssize(free_);
-    const std::span variables(free_);
-    const Matrix above = R_.block(0, first, first, count).transpose();
-    control.for_ranges(n - first, 4 * kPanel, [&](Index begin, Index end) {
-      auto block = R_.block(first, first + begin, count, end - begin);
-      block = H_(variables.subspan(first, count), variables.subspan(first + begin, end - begin));
-      block.noalias() -= above * R_.block(0, first + begin, first, end - begin);
-    });
-    for (Index i = first; i < first + count; ++i) {
-      auto row = R_.row(i).segment(i, n - i);
-      row.noalias() -=
-          R_.col(i).segment(first, i - first).transpose() * R_.block(first, i, i - first, n - i);
-      const double diagonal = root(row[0], free_[i]);
-      row *= 1 / diagonal;
-      row[0] = diagonal;
-    }
-  }
-
   Eigen::Block<const Matrix> corner() const { return R_.topLeftCorner(free_.size(), free_.size()); }
 
   const MatrixView& H_;

@@ -1,7 +1,6 @@
 #include "rkbs/fit/refit.hpp"
 
-#include <Eigen/Cholesky>
-
+#include "rkbs/base/dense.hpp"
 #include "rkbs/fit/gram.hpp"
 #include "rkbs/fit/quadratic.hpp"
 #include "rkbs/network/dual.hpp"
@@ -55,6 +54,17 @@ double line_search(const Loss& loss, const Matrix& Z, const Matrix& change, doub
   return low;
 }
 
+// B H^-1, for the small Hessian H of the intercept.
+Matrix divided(Matrix B, Matrix H, double ridge) {
+  Control serial(1);
+  factorise(H, ridge, serial);
+  for (auto row : B.rowwise()) {
+    solve_transposed(H, row);
+    solve_upper(H, row);
+  }
+  return B;
+}
+
 // Minimises over the intercept alone and to full precision, since a dual is only valid if its
 // columns sum to zero.
 void fit_intercept(const Problem& problem, RowVector& intercept, Matrix& Z, Control& control) {
@@ -65,10 +75,9 @@ void fit_intercept(const Problem& problem, RowVector& intercept, Matrix& Z, Cont
     problem.loss.surrogate(Z, C);
     const RowVector pull = C.colwise().sum();
     if (pull.cwiseAbs().sum() <= kRounding * C.cwiseAbs().sum()) return;
-    Eigen::MatrixXd H = gram(problem, no_atoms, problem.loss.hessian(Z, damping.value()), control);
+    const Matrix H = gram(problem, no_atoms, problem.loss.hessian(Z, damping.value()), control);
     if (control.expired()) return;
-    H.diagonal() *= 1 + 100 * kRounding;
-    const RowVector shift = H.ldlt().solve(pull.transpose());
+    const RowVector shift = divided(pull, H, 100 * kRounding);
     const double share = line_search(problem.loss, Z, shift.replicate(Z.rows(), 1), 0, control);
     if (share * shift.norm() <= kRounding / 100 * Z.cwiseAbs().maxCoeff()) return;
     intercept += share * shift;
@@ -83,11 +92,9 @@ struct Model {
   Model(Matrix whole, Index atoms) : H(std::move(whole)) {
     const Index t = H.rows() - atoms;
     if (t == 0) return;
-    Eigen::MatrixXd corner = H.bottomRightCorner(t, t);
-    corner.diagonal() *= 1 + kRounding;
-    follow = -corner.ldlt().solve(Eigen::MatrixXd(H.bottomLeftCorner(t, atoms)));
+    follow = divided(-H.topRightCorner(atoms, t), H.bottomRightCorner(t, t), kRounding);
     const Vector diagonal = H.diagonal().head(atoms);
-    H.topLeftCorner(atoms, atoms).noalias() += H.topRightCorner(atoms, t) * follow;
+    add_outer(H.topLeftCorner(atoms, atoms), 1, H.topRightCorner(atoms, t), follow);
     // What cancelled here is known only to rounding.
     H.diagonal().head(atoms) = H.diagonal().head(atoms).cwiseMax(0) + kRounding / 10 * diagonal;
   }
@@ -133,7 +140,7 @@ void refit(const Problem& problem, Atoms& atoms, int steps, double tolerance, Co
                                                gradient, beta, tolerance / 2, control);
     const Vector move = target - beta;
     RowVector shift = RowVector::Zero(intercept.size());
-    if (problem.intercept) shift = model.follow * move;
+    if (problem.intercept) shift = move.transpose().lazyProduct(model.follow);
     const Matrix change = predict(problem, thetas, move, shift, control);
     const double share = line_search(problem.loss, Z, change, problem.lam * move.sum(), control);
     if (share == 0) return;

@@ -31,8 +31,8 @@ Matrix ones(const Space& space, Index rows) {
 
 // At least |C^T H|, whatever the rounding.
 double pairing_bound(const Matrix& H, const Matrix& C) {
-  const Matrix magnitude = H.cwiseAbs().transpose() * C.cwiseAbs();
-  return (H.transpose() * C).norm() + kEpsilon * (H.rows() + 100) * magnitude.norm();
+  const Matrix magnitude = H.cwiseAbs().transpose().lazyProduct(C.cwiseAbs());
+  return H.transpose().lazyProduct(C).norm() + kEpsilon * (H.rows() + 100) * magnitude.norm();
 }
 
 // The largest x >= 0 for which `holds`, which must change once from true to false.

@@ -1,7 +1,8 @@
 #include "rkbs/search/sample.hpp"
 
-#include <Eigen/Cholesky>
 #include <numeric>
+
+#include "rkbs/base/dense.hpp"
 
 namespace rkbs {
 namespace {
@@ -164,7 +165,7 @@ class Sampler::Draw {
       for (Index i = 0; i < w.size(); ++i)
         w[i] *= i == kept || random_.chance(density) ? 1 : kTrace / 3;
     } else if (kind < kSparse + kWhitened && from_.root_.size() > 0) {
-      from_.root_.triangularView<Eigen::Upper>().solveInPlace(w);
+      solve_upper(from_.root_, w);
     }
     if (random_.chance(kStandardised)) w = w.cwiseQuotient(from_.spread_);
   }
@@ -230,9 +231,11 @@ Sampler::Sampler(const Space& space, const Matrix& X) : space_(space), X_(X) {
   spread_ = (spread_.array() > kConstant).select(spread_, 1.0);
   if (X.cols() > kWhitenedInputs) return;
   rows *= spread_.cwiseInverse().asDiagonal();
-  Eigen::MatrixXd correlation = rows.transpose() * rows;
-  correlation.diagonal().array() += kWhiteningRidge;
-  root_ = correlation.llt().matrixU();
+  const Matrix columns = rows.transpose();
+  root_ = kWhiteningRidge * Matrix::Identity(X.cols(), X.cols());
+  add_outer(root_, 1, columns, columns);
+  Control serial(1);
+  factorise(root_, 0, serial);
 }
 
 Matrix Sampler::operator()(const Origins& origins, std::uint64_t key, Index first, Index count,

@@ -35,8 +35,8 @@ class Sampler {
   const Space& space_;
   const Matrix& X_;
   double layer_norm_;
-  Vector spread_;         // the inputs' standard deviations
-  Eigen::MatrixXd root_;  // the Cholesky factor of their correlations, unless there are too many
+  Vector spread_;  // the inputs' standard deviations
+  Matrix root_;    // the Cholesky factor of their correlations, unless there are too many
 };
 
 }  // namespace rkbs

@@ -1,0 +1,27 @@
+// Products and factors of large matrices. Eigen compiles its own anew for every type of operand, at
+// a second or more each, so the rest of the core calls these.
+#pragma once
+
+#include "rkbs/base/parallel.hpp"
+#include "rkbs/base/types.hpp"
+
+namespace rkbs {
+
+// sum += factor * A * B, and the same with B^T.
+void add_product(Eigen::Ref<Matrix> sum, double factor, const MatrixView& A, const MatrixView& B);
+void add_outer(Eigen::Ref<Matrix> sum, double factor, const MatrixView& A, const MatrixView& B);
+
+// A diagonal entry of a Cholesky factor, from what the earlier variables leave of the matrix's own.
+// The share `ridge` of that is added, so that a singular matrix has a factor too.
+inline double pivot_root(double remainder, double whole, double ridge) {
+  return std::sqrt(std::max(remainder, 0.0) + ridge * whole + 1e-300);
+}
+
+// Turns the upper triangle of H into the R with R^T R = H. The lower one is left undefined.
+void factorise(Eigen::Ref<Matrix> H, double ridge, Control& control);
+
+// x becomes R^-1 x, or R^-T x, for an upper triangle R.
+void solve_upper(const MatrixView& R, Eigen::Ref<Vector> x);
+void solve_transposed(const MatrixView& R, Eigen::Ref<Vector> x);
+
+}  // namespace rkbs
