@@ -29,7 +29,7 @@ class _Settings:
     brief_slide: int = 50  # evaluations, while the next problem will move the atoms anyway
     full_slide: int = 100  # about what a search costs
     rounding: float = 0.3  # of the gap: its bias then stays below the gap
-    worthwhile: float = 0.5  # of the refit's gain: a slide that gains less makes the next wait
+    worthwhile: float = 2  # times a cheaper refit's gain: a slide with less makes the next wait
     longest_pause: int = 15  # rounds: one slide in so many costs next to nothing
 
 
