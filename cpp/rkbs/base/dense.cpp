@@ -7,6 +7,11 @@ constexpr Index kPanel = 48;  // rows of a factor that are made together, by mat
 
 }  // namespace
 
+double length(const Matrix& A) {
+  const double largest = A.cwiseAbs().maxCoeff();
+  return largest > 0 ? largest * (A / largest).norm() : largest;
+}
+
 void add_product(Eigen::Ref<Matrix> sum, double factor, const MatrixView& A, const MatrixView& B) {
   sum.noalias() += factor * A * B;
 }

@@ -7,6 +7,9 @@
 
 namespace rkbs {
 
+// The root of the sum of squares, even where those would overflow or vanish.
+double length(const Matrix& A);
+
 // sum += factor * A * B, and the same with B^T.
 void add_product(Eigen::Ref<Matrix> sum, double factor, const MatrixView& A, const MatrixView& B);
 void add_outer(Eigen::Ref<Matrix> sum, double factor, const MatrixView& A, const MatrixView& B);

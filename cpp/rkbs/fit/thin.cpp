@@ -1,8 +1,8 @@
 #include "rkbs/fit/thin.hpp"
 
-#include <Eigen/QR>
 #include <vector>
 
+#include "rkbs/base/dense.hpp"
 #include "rkbs/network/kernel.hpp"
 
 namespace rkbs {
@@ -10,23 +10,46 @@ namespace {
 
 constexpr Index kMostSpare = 256;  // atoms dropped in one pass, which bounds its memory
 
+// Householder's unit vector, whose reflection turns x onto the first axis. It is zero if x is.
+RowVector mirror(RowVector x) {
+  if (const double size = length(x); size > 0) {
+    x /= size;
+    x[0] += std::copysign(1.0, x[0]);
+    x.normalize();
+  }
+  return x;
+}
+
+void reflect(Eigen::Ref<Matrix> A, const RowVector& mirror) {
+  RowVector along = RowVector::Zero(A.cols());
+  add_product(along, 2, mirror, A);
+  for (Index i = 0; i < A.rows(); ++i) A.row(i) -= mirror[i] * along;
+}
+
+// Orthonormal rows at right angles to every column of A, as many as it has more rows than columns.
+Matrix complement(Matrix A, Control& control) {
+  const Index n = A.rows(), m = A.cols();
+  std::vector<RowVector> mirrors;
+  for (Index k = 0; k < m; ++k) {
+    control.checkpoint();
+    mirrors.push_back(mirror(A.col(k).tail(n - k)));
+    reflect(A.bottomRightCorner(n - k, m - k), mirrors.back());
+  }
+  Matrix columns = Matrix::Zero(n, n - m);
+  columns.bottomRows(n - m).setIdentity();
+  for (Index k = m - 1; k >= 0; --k) reflect(columns.bottomRows(n - k), mirrors[k]);
+  return columns.transpose();
+}
+
 // Recombines the orthonormal rows of `moves` into one fewer, none of which changes this entry.
 void freeze(Matrix& moves, Index entry) {
-  Vector column = moves.col(entry), workspace(moves.cols());
-  double tau = 0, length = 0;
-  column.makeHouseholderInPlace(tau, length);
-  moves.applyHouseholderOnTheLeft(column.tail(column.size() - 1), tau, workspace.data());
+  reflect(moves, mirror(moves.col(entry)));
   moves = moves.bottomRows(moves.rows() - 1).eval();
   moves.col(entry).setZero();
 }
 
-// Each row of `values` is an atom's. Zeroes as many coefficients as there are more rows than
-// columns.
-void eliminate(const Matrix& values, Vector& coefficients) {
-  const Index n = values.rows();
-  Eigen::MatrixXd spare = Eigen::MatrixXd::Identity(n, n).rightCols(n - values.cols());
-  spare.applyOnTheLeft(Eigen::HouseholderQR<Eigen::MatrixXd>(values).householderQ());
-  Matrix moves = spare.transpose();  // of the coefficients, that change no prediction
+// Zeroes one coefficient for each of the moves, which change no prediction.
+void eliminate(Matrix moves, Vector& coefficients) {
   while (moves.rows() > 0) {
     const Vector fall = moves.row(0) * (moves.row(0).sum() < 0 ? -1 : 1);
     Index first = 0;
@@ -50,7 +73,7 @@ void thin(const Space& space, const Matrix& X, Atoms& atoms, Control& control) {
     Matrix values(rows.size(), most);
     kernel(space, X, Matrix(atoms.thetas(members, Eigen::all)), values, control);
     Vector coefficients = atoms.coefficients(members);
-    eliminate(values, coefficients);
+    eliminate(complement(std::move(values), control), coefficients);
     atoms.coefficients(members) = coefficients;
     std::erase_if(rows, [&](Index i) { return atoms.coefficients[i] == 0; });
   }

@@ -5,6 +5,7 @@
 #include <algorithm>
 #include <vector>
 
+#include "rkbs/base/dense.hpp"
 #include "rkbs/loss/loss.hpp"
 
 namespace rkbs {
@@ -108,7 +109,7 @@ class FrobeniusLoss final : public ResidualLoss {
 
  private:
   double length(const Matrix& C) const {
-    return C.cwiseProduct(weights_.cwiseSqrt()).reshaped().stableNorm();
+    return rkbs::length(C.cwiseProduct(weights_.cwiseSqrt()));
   }
   void project(Matrix& C) const override { C /= std::max(1.0, length(C)); }
 };

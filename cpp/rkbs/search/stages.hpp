@@ -1,6 +1,7 @@
 // From starts to distinct peaks: what PeakFinder does in each generation.
 #pragma once
 
+#include "rkbs/base/dense.hpp"
 #include "rkbs/search/distinct.hpp"
 #include "rkbs/search/finder.hpp"
 #include "rkbs/search/settings.hpp"
@@ -9,7 +10,7 @@ namespace rkbs::search {
 
 // About the root sum of squares of the terms of g near a peak, one for each row.
 inline double term_size(const Terrain& terrain, const Matrix& C) {
-  return terrain.atom_size * C.reshaped().stableNorm();
+  return terrain.atom_size * length(C);
 }
 
 // Running sums of |C|^1.5 by row: the narrowest peaks are at the rows of large |C|.
