@@ -8,7 +8,7 @@ from measure import Setup, isolated, markdown, peak_megabytes
 from problems import standardised, table
 
 CASES = (("airfoil", 300), ("airfoil", 700), ("airfoil", 1500), ("power", 3000))
-TIME_LIMIT = 600
+TIME_LIMIT = 1500  # seconds: enough for each case on one thread
 
 
 def interpolated(data: Path, name: str, rows: int) -> list[object]:
