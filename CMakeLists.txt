@@ -29,7 +29,7 @@ set(gcc $<CXX_COMPILER_ID:GNU>)
 # Eigen's AVX-512 headers trip GCC's two warnings about uninitialised values.
 add_compile_options(-Wall -Wextra "$<${gcc}:-Wno-maybe-uninitialized;-Wno-uninitialized>"
                     $<$<BOOL:${RKBS_WERROR}>:-Werror>)
-# Eigen's and pybind11's templates leave GCC little garbage, and looking for it takes 7% of the build.
+# Eigen's and pybind11's templates leave GCC little garbage, and it takes 7% of the build to look.
 add_compile_options("$<${gcc}:--param=ggc-min-expand=400;--param=ggc-min-heapsize=524288>")
 # The hot loops are unrolled and vectorised by hand, so -O3 would only add build time.
 foreach(flags CMAKE_CXX_FLAGS CMAKE_CXX_FLAGS_RELEASE CMAKE_MODULE_LINKER_FLAGS)
