@@ -28,7 +28,7 @@ def one_round(rows: int, atoms: int) -> tuple[float, float, float]:
     start = problem.atoms(None)._replace(
         thetas=narrow.sample(atoms), coefficients=np.full(atoms, 0.01)
     )
-    budget, effort = Budget(None), Effort(slide=100, rounding=0.01)
+    budget, effort = Budget(None), Effort(slide=100, smoothing=0.01)
     iterate = Surrogate.of(problem).at(start, budget)
     pool = Pool.of(problem, 0, thetas=narrow.sample(10 * atoms, seed=1))
 

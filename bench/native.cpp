@@ -88,10 +88,10 @@ std::array<double, 5> measure(const Options& options, const std::vector<int>& wi
   for (const Layer& layer : space.layers) forward += 2.0 * layer.in * layer.out * rows;
   // The value comes from the output layer's gradient, so that layer is not evaluated forwards.
   const double both = 3 * forward - 2.0 * (inputs * widths[0] + widths.back()) * rows;
-  const auto climbing = [&](double rounding) {
+  const auto climbing = [&](double smoothing) {
     return seconds([&] {
       Matrix points = starts.thetas;
-      climb(observations, single, {kEvaluations, rounding, 0.2, 0}, points, control);
+      climb(observations, single, {kEvaluations, smoothing, 0.2, 0}, points, control);
     });
   };
   const double climbed = both * kStarts * kEvaluations;
@@ -145,7 +145,7 @@ void report(const Options& options) {
           ? "{\"peak_gflops\": %.1f, \"threads\": %d, \"inputs\": %d, \"rows\": %d, \"atoms\": ["
           : "The FMA peak is %.1f GFLOP/s on %d threads, and twice that for a climb in single "
             "precision. %d inputs, %d rows.\n\n| atom | kernel | g and gradient | climb | "
-            "climb, rounded kinks | whole search, starts/s |\n|---|---|---|---|---|---|\n",
+            "climb, smoothed kinks | whole search, starts/s |\n|---|---|---|---|---|---|\n",
       peak, options.threads, options.inputs, options.rows);
   const char* separator = "";
   for (const std::string& activation : options.activations) {
@@ -155,7 +155,7 @@ void report(const Options& options) {
       const auto rates = measure(options, widths, activation);
       std::printf(options.json ? "%s\n{\"widths\": [%s], \"activation\": \"%s\"" : "%s| (%s) %s |",
                   separator, shape.c_str(), activation.c_str());
-      const char* names[] = {"kernel", "gradient", "climb", "rounded_climb"};
+      const char* names[] = {"kernel", "gradient", "climb", "smoothed_climb"};
       for (int i = 0; i < 4; ++i) {
         const double rate = rates[i] / 1e9, share = rate / (i < 2 ? peak : 2 * peak);
         options.json ? std::printf(", \"%s_gflops\": %.2f", names[i], rate)

@@ -49,7 +49,7 @@ AtomArrays as_tuple(const Atoms& atoms) {
   return {atoms.thetas, atoms.coefficients, atoms.intercept};
 }
 TaskNumbers as_tuple(const Task& task) {
-  return {task.key, task.first, task.count, task.rounding, task.sieved};
+  return {task.key, task.first, task.count, task.smoothing, task.sieved};
 }
 
 template <class Record>
@@ -334,8 +334,8 @@ void bind_fit(py::module_& module) {
           kNoGil)
       .def("slide_gain",
            [](const Workspace& workspace, const Objective& objective, const AtomArrays& atoms,
-              double rounding, const Vector& move, Control& control) {
-             return slide_gain(problem_of(workspace, objective), as<Atoms>(atoms), rounding, move,
+              double smoothing, const Vector& move, Control& control) {
+             return slide_gain(problem_of(workspace, objective), as<Atoms>(atoms), smoothing, move,
                                control);
            })
       .def(

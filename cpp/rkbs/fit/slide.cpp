@@ -37,9 +37,9 @@ class SlideObjective {
  public:
   using V = Pack<Real>;
 
-  SlideObjective(const Problem& problem, const Atoms& atoms, double rounding, Control& control)
+  SlideObjective(const Problem& problem, const Atoms& atoms, double smoothing, Control& control)
       : problem_(problem),
-        space_(problem.observations.space().rounded(rounding)),
+        space_(problem.observations.space().smoothed(smoothing)),
         moments_(problem.observations.moments()),
         start_(atoms),
         control_(control),
@@ -221,7 +221,7 @@ class SlideObjective {
 template <class Real>
 Atoms slide_in(const Problem& problem, const Atoms& atoms, const Slide& settings,
                Control& control) {
-  SlideObjective<Real> objective(problem, atoms, settings.rounding, control);
+  SlideObjective<Real> objective(problem, atoms, settings.smoothing, control);
   Ascent<LimitedCurvature<Pack<Real>, Coupling::kJoint>> ascent(
       objective.size(), {settings.evaluations, settings.tolerance, kFirstStep});
   objective.start(ascent.trial());
@@ -243,9 +243,9 @@ void slide(const Problem& problem, Atoms& atoms, const Slide& settings, Control&
   atoms = (settings.single ? slide_in<float> : slide_in<double>)(problem, atoms, settings, control);
 }
 
-std::pair<double, Vector> slide_gain(const Problem& problem, const Atoms& atoms, double rounding,
+std::pair<double, Vector> slide_gain(const Problem& problem, const Atoms& atoms, double smoothing,
                                      const Vector& move, Control& control) {
-  SlideObjective<double> objective(problem, atoms, rounding, control);
+  SlideObjective<double> objective(problem, atoms, smoothing, control);
   std::vector<Pack<double>> point(objective.size()), gradient(point);
   const auto flat = [](auto& packs) {
     return Vector::Map(reinterpret_cast<double*>(packs.data()), packs.size() * kLanes<double>);

@@ -10,7 +10,7 @@ struct Slide {
   // The most evaluations of the objective.
   int evaluations;
   // The width over which a rectifier's kink is smoothed, as a share of its pre-activations' size.
-  double rounding;
+  double smoothing;
   // The slide ends once its steps gain less than this share of the objective.
   double tolerance;
   // Whether to evaluate the networks in single precision.
@@ -23,7 +23,7 @@ void slide(const Problem& problem, Atoms& atoms, const Slide& settings, Control&
 // Exposes the slide's objective for gradient checks. It adds `move` to the leading entries of the
 // slide's internal variables. Returns the relative decrease of the objective from its starting
 // value, and the gradient of this decrease in all the variables.
-std::pair<double, Vector> slide_gain(const Problem& problem, const Atoms& atoms, double rounding,
+std::pair<double, Vector> slide_gain(const Problem& problem, const Atoms& atoms, double smoothing,
                                      const Vector& move, Control& control);
 
 }  // namespace rkbs

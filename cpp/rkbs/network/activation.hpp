@@ -22,18 +22,18 @@ struct Activated {
   V value, slope;
 };
 
-// ReLU or leaky ReLU: max(z, 0) + leak * min(z, 0). A positive `rounding` applies Huber smoothing:
-// on |z| < rounding, max(z, 0) is replaced by the parabola (z + rounding)^2 / (4 rounding). Local
-// optimisers use the smoothed form to get past kinks.
+// ReLU or leaky ReLU: max(z, 0) + leak * min(z, 0). A positive `smoothing` applies Huber smoothing:
+// on |z| < smoothing, max(z, 0) is replaced by the parabola (z + smoothing)^2 / (4 smoothing).
+// Local optimisers use the smoothed form to get past kinks.
 struct Rectifier {
   static constexpr double growth = 1;
-  double leak = 0, rounding = 0;
+  double leak = 0, smoothing = 0;
 
   template <class V>
   Activated<V> operator()(V z) const {
     using Real = ScalarOf<V>;
-    const auto [value, slope] = rounding > 0
-                                    ? rounded(z, rounding)
+    const auto [value, slope] = smoothing > 0
+                                    ? smoothed(z, smoothing)
                                     : Activated<V>{positive_part(z), z > 0 ? splat<V>(1) : V{}};
     if (leak == 0) return {value, slope};
     const Real low = Real(leak);
@@ -41,10 +41,10 @@ struct Rectifier {
   }
 
   template <class V>
-  static Activated<V> rounded(V z, double rounding) {
+  static Activated<V> smoothed(V z, double smoothing) {
     using Real = ScalarOf<V>;
-    const V step = clamp_lanes(z * Real(0.5 / rounding) + Real(0.5), 0, 1);
-    return {step * (z + Real(rounding) - Real(rounding) * step), step};
+    const V step = clamp_lanes(z * Real(0.5 / smoothing) + Real(0.5), 0, 1);
+    return {step * (z + Real(smoothing) - Real(smoothing) * step), step};
   }
 };
 
@@ -107,7 +107,7 @@ struct Gelu {
   template <class V>
   Activated<V> operator()(V z) const {
     using Real = ScalarOf<V>;
-    // |z| is clamped to this cutoff, beyond which the normal tail is below the rounding error.
+    // |z| is clamped to this cutoff, beyond which the normal tail is below the smoothing error.
     constexpr double kTailCutoff = sizeof(Real) == 8 ? 12 : 8;
     constexpr double kDensity = std::numbers::inv_sqrtpi / std::numbers::sqrt2;
     const V size = smaller(z > 0 ? z : -z, splat<V>(kTailCutoff)), t = (4 - size) / (4 + size);
@@ -184,7 +184,7 @@ Activation activation_named(const std::string& name, double leak);
 
 // Calls use(sigma), like std::visit. The plain and the smoothed ReLU, which are the commonest
 // cases, get callables of their own, so that `use` is compiled for them without tests of `leak` and
-// `rounding`.
+// `smoothing`.
 template <class Use>
 void visit_specialised(Use use, const Activation& activation) {
   const auto* rectifier = std::get_if<Rectifier>(&activation);
@@ -198,9 +198,9 @@ void visit_specialised(Use use, const Activation& activation) {
     }
   };
   if (!rectifier || rectifier->leak != 0) return std::visit(plain, activation);
-  const double rounding = rectifier->rounding;
-  if (rounding == 0) return use([](auto z) { return Rectifier{}(z); });
-  use([rounding](auto z) { return Rectifier::rounded(z, rounding); });
+  const double smoothing = rectifier->smoothing;
+  if (smoothing == 0) return use([](auto z) { return Rectifier{}(z); });
+  use([smoothing](auto z) { return Rectifier::smoothed(z, smoothing); });
 }
 
 inline Activated<double> activate(const Activation& activation, double z) {

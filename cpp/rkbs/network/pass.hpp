@@ -76,7 +76,7 @@ class Pass {
         tiles_between_checks_(grain_for(Tile * group * size_, kWorkBetweenChecks)) {
     const auto* rectifier = std::get_if<Rectifier>(&space.activation);
     relu_ = rectifier && rectifier->leak == 0;
-    rounding_ = relu_ ? rectifier->rounding : 0;
+    smoothing_ = relu_ ? rectifier->smoothing : 0;
   }
 
   Index parameters() const { return size_; }
@@ -170,7 +170,7 @@ class Pass {
     const Parameter* backwards = fused && top() > 0 ? folded(thetas, count) : thetas;
     Datum totals[Tile] = {};
     std::fill_n(gradients, count * size_, V{});
-    if (fused && rounding_ > 0) squares_.assign(count * space_.layers[top()].out * Tile, V{});
+    if (fused && smoothing_ > 0) squares_.assign(count * space_.layers[top()].out * Tile, V{});
     for (Index tile = begin; tile < end; ++tile) {
       if (out_of_time(control)) return;
       if (top() < 0) {
@@ -258,7 +258,7 @@ class Pass {
 
   // Whether the activation is an unsmoothed ReLU, which is cheap enough to apply while the
   // pre-activations are still in registers.
-  bool plain_relu() const { return relu_ && rounding_ == 0; }
+  bool plain_relu() const { return relu_ && smoothing_ == 0; }
 
   template <class Use>
   void with_input(int l, const Datum* x, Use use) {
@@ -353,17 +353,17 @@ class Pass {
   }
 
   // The ReLU case of `differentiate_top`, which never forms the units' values. A ReLU's value is
-  // z * slope + rounding * slope * (1 - slope). The gradient of an outgoing weight is the sum of
+  // z * slope + smoothing * slope * (1 - slope). The gradient of an outgoing weight is the sum of
   // c * value, so `unfold` can recover it from the gradient of the unit's own parameters and from
   // the sums of c * slope^2, which are accumulated here.
   void differentiate_top_relu(const Parameter* theta, const Datum* x, const Datum* c) {
     V* z = values(top());
     const auto finishing = [&](auto finish) { with_preactivations(top(), theta, x, finish); };
-    if (rounding_ == 0) {
+    if (smoothing_ == 0) {
       finishing([=](long o, long r, V sum) { z[o * Tile + r] = sum > 0 ? splat<V>(c[r]) : V{}; });
     } else {
-      finishing([=, rounding = rounding_, squares = squares_of_atom()](long o, long r, V sum) {
-        const V slope = Rectifier::rounded(sum, rounding).slope, delta = slope * c[r];
+      finishing([=, smoothing = smoothing_, squares = squares_of_atom()](long o, long r, V sum) {
+        const V slope = Rectifier::smoothed(sum, smoothing).slope, delta = slope * c[r];
         z[o * Tile + r] = delta;
         squares[o * Tile + r] += delta * slope;
       });
@@ -392,10 +392,10 @@ class Pass {
     const Layer &layer = space_.layers[top()], &last = space_.layers.back();
     for (int unit = 0; unit < layer.out; ++unit) {
       const int row = layer.row(unit), outgoing = last.offset + unit;
-      if (rounding_ > 0) {
+      if (smoothing_ > 0) {
         const V* squares = squares_of_atom() + unit * Tile;
         gradient[outgoing] =
-            Real(rounding_) * (gradient[row + layer.in] - std::reduce(squares, squares + Tile));
+            Real(smoothing_) * (gradient[row + layer.in] - std::reduce(squares, squares + Tile));
       }
       const Parameter weight = theta[outgoing];
       V paired{};
@@ -540,7 +540,7 @@ class Pass {
   const Space& space_;
   long size_;  // The number of parameters of an atom.
   bool wide_, relu_;
-  double rounding_;  // The half-width of a ReLU's smoothing, or 0 for any other activation.
+  double smoothing_;  // The half-width of a ReLU's smoothing, or 0 for any other activation.
   // values_ and slopes_ hold the activations of the hidden units and their derivatives. Successive
   // atoms are `atom_step_` apart. That stride is 0 if each atom is finished before the next begins.
   long atom_step_;

@@ -109,10 +109,10 @@ bool Space::kinked() const {
          std::holds_alternative<Elu>(activation) || std::holds_alternative<Tabulated>(activation);
 }
 
-Space Space::rounded(double share) const {
+Space Space::smoothed(double share) const {
   Space result = *this;
   if (auto* rectifier = std::get_if<Rectifier>(&result.activation)) {
-    rectifier->rounding = share * stretch[0] * layer_norm();
+    rectifier->smoothing = share * stretch[0] * layer_norm();
   }
   if (auto* tabulated = std::get_if<Tabulated>(&result.activation)) tabulated->trial = true;
   return result;

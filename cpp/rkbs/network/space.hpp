@@ -74,7 +74,7 @@ struct Space {
   // Returns a copy of this space for the trial steps of a local optimiser. A rectifier's kink is
   // smoothed over a half-width of `share` times the size that its pre-activations have near a peak,
   // on standardised data. A tabulated activation clamps out-of-range arguments instead of throwing.
-  Space rounded(double share) const;
+  Space smoothed(double share) const;
 
   // `to_inner` copies a theta from the callers' order to the inner order, and `to_outer` does the
   // reverse. `to_inner` returns the argument of rho, which is the squared norm of the scaled

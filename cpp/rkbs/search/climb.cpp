@@ -116,7 +116,7 @@ template <class Real>
 void climb_all(const Observations& observations, const AtomTiles<Real>& x, const AtomTiles<Real>& c,
                const Climb& settings, Matrix& thetas, Control& control) {
   if (observations.space().depth() == 1 || control.expired()) return;
-  const Space space = observations.space().rounded(settings.rounding);
+  const Space space = observations.space().smoothed(settings.smoothing);
   const double reach = settings.reach * space.layer_norm();
   const AscentLimits limits{settings.evaluations, settings.tolerance, reach,
                             kLeastFirstRise / reach};

@@ -10,7 +10,7 @@ struct Climb {
   // The most evaluations of g for one start.
   int evaluations;
   // The width over which a rectifier's kink is smoothed, as a share of its pre-activations' size.
-  double rounding;
+  double smoothing;
   // The length of the first step, as a share of a layer's norm.
   double reach;
   // A start stops once the relative gain of its steps falls below this tolerance.

@@ -9,19 +9,19 @@ namespace {
 
 using namespace search;
 
-// Divides the starts among the smoothing widths in kRoundings, and cuts each part into tasks of at
+// Divides the starts among the smoothing widths in kSmoothings, and cuts each part into tasks of at
 // most `most` starts. The widths are used in a cycle that begins at number `turn`, which matters if
 // the starts are too few for all of them. A higher jaggedness makes every width narrower.
 std::vector<Task> tasks_for(Index starts, bool mutating, int turn, Index most, double jaggedness,
                             std::uint64_t key) {
-  constexpr Index kinds = std::ssize(kRoundings);
+  constexpr Index kinds = std::ssize(kSmoothings);
   const Index unit = mutating ? 2 * kBatch : 1, share = unit * ceil_div(starts, unit * kinds);
   std::vector<Task> tasks;
   for (Index begin = 0; begin < starts; begin += share) {
-    const double rounding = kRoundings[(turn + begin / share) % kinds] / std::sqrt(jaggedness);
+    const double smoothing = kSmoothings[(turn + begin / share) % kinds] / std::sqrt(jaggedness);
     const Index end = std::min(starts, begin + share);
     for (Index at = begin; at < end; at += most) {
-      tasks.push_back({key, at, std::min(most, end - at), rounding});
+      tasks.push_back({key, at, std::min(most, end - at), smoothing});
     }
   }
   return tasks;

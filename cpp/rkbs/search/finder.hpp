@@ -41,7 +41,7 @@ struct SearchBudget {
   // Whether each start gets only one short climb. This suits a caller that needs useful atoms and
   // no bound.
   bool rough = false;
-  // The offset into the cycle of smoothing widths (search::kRoundings). A small search cannot use
+  // The offset into the cycle of smoothing widths (search::kSmoothings). A small search cannot use
   // all the widths, so successive searches pass successive numbers.
   int turn = 0;
 };
@@ -79,11 +79,11 @@ struct Findings {
 };
 
 // A unit of work that is independent of all others: the `count` starts from number `first` on, in
-// the random sequence that `key` names. `rounding` is the smoothing width for their screening.
+// the random sequence that `key` names. `smoothing` is the smoothing width for their screening.
 struct Task {
   std::uint64_t key;
   Index first, count;
-  double rounding;
+  double smoothing;
   bool sieved = false;  // whether each start is the steepest of many sparse points
 };
 

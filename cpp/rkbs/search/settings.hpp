@@ -42,11 +42,11 @@ inline constexpr Index kPolishedShare = 8, kLeastPolished = 32;
 // start stops once the relative gain of its steps falls below the tolerance.
 inline constexpr double kRestingGain = 0.1, kPolishedGain = 0.01;
 
-// The widths over which the screening smooths a rectifier's kink, in the units of Climb::rounding.
+// The widths over which the screening smooths a rectifier's kink, in the units of Climb::smoothing.
 // The starts are divided among the widths, because each finds peaks that the others miss.
-inline constexpr double kRoundings[] = {0.15, 0.05, 0.015, 0};
+inline constexpr double kSmoothings[] = {0.15, 0.05, 0.015, 0};
 // The smoothing width for a rough search, and for the starts that the product screen supplies.
-inline constexpr double kRoughRounding = 0.05;
+inline constexpr double kRoughSmoothing = 0.05;
 // The refining stage divides the screening's smoothing width by this factor.
 inline constexpr double kSharpening = 6;
 // The ratio of the size of g's terms to the height, up to which a rectifier's peaks count as broad.

@@ -49,7 +49,7 @@ class Stages {
     }
     const Climber climber(observations_, C_, height, kRoughError, key);
     points = climber.aligned(std::move(points), control_);
-    points = climb(climber, std::move(points), kRough, kRoughRounding, kRoughAccuracy);
+    points = climb(climber, std::move(points), kRough, kRoughSmoothing, kRoughAccuracy);
     return distinct(climber.exactly_aligned(std::move(points), control_), kNewPeak, starts);
   }
 
@@ -58,12 +58,13 @@ class Stages {
   Points explore(const Matrix& parents, const Task& task) const {
     const Origins origins{emphasis_, parents, kBatch};
     return promising(task.sieved ? sieve(task) : draw(origins, task.key, task.first, task.count),
-                     task.rounding, task.key);
+                     task.smoothing, task.key);
   }
 
   // Like `explore`, but from starts whose first layer uses only the given inputs.
   Points explore_inputs(const InputSet& inputs, std::uint64_t key, Index starts) const {
-    return promising(draw({.sparse = true, .inputs = inputs}, key, 0, starts), kRoughRounding, key);
+    return promising(draw({.sparse = true, .inputs = inputs}, key, 0, starts), kRoughSmoothing,
+                     key);
   }
 
   // Runs the finishing stage on the best distinct candidates and on all the revisits, and polishes
@@ -129,17 +130,17 @@ class Stages {
 
   // Runs the screening on all starts, keeps the best of each batch, and runs the refining on these
   // survivors.
-  Points promising(Points starts, double rounding, std::uint64_t key) const {
+  Points promising(Points starts, double smoothing, std::uint64_t key) const {
     const Climber climber = climber_for(kScreeningError, key);
     Points points = climber.aligned(std::move(starts), control_);
-    points = climb(climber, std::move(points), kScreening, rounding, kScreeningAccuracy);
+    points = climb(climber, std::move(points), kScreening, smoothing, kScreeningAccuracy);
     points = climber.aligned(std::move(points), control_);
     Points survivors = points.slice(0, 0);
     for (Index first = 0; first < points.size(); first += kBatch) {
       survivors.append(points.slice(first, kBatch).sorted().slice(0, kSurvivors));
     }
-    points =
-        climb(climber, std::move(survivors), kRefining, rounding / kSharpening, kScreeningAccuracy);
+    points = climb(climber, std::move(survivors), kRefining, smoothing / kSharpening,
+                   kScreeningAccuracy);
     return climber.aligned(std::move(points), control_);
   }
 
@@ -204,9 +205,9 @@ class Stages {
     return control_.expired() ? points.slice(0, 0) : std::move(points);
   }
 
-  Points climb(const Climber& climber, Points points, const Stage& stage, double rounding,
+  Points climb(const Climber& climber, Points points, const Stage& stage, double smoothing,
                double accuracy) const {
-    const Climb settings{evaluations(stage), rounding, stage.reach, kRestingGain * accuracy};
+    const Climb settings{evaluations(stage), smoothing, stage.reach, kRestingGain * accuracy};
     return unless_expired(climber.climbed(std::move(points), settings, control_));
   }
 

@@ -184,7 +184,7 @@ class Loss:
 
 class Slide:
     def __init__(
-        self, evaluations: int, rounding: float, tolerance: float, single: bool, /
+        self, evaluations: int, smoothing: float, tolerance: float, single: bool, /
     ) -> None: ...
 
 _Objective = tuple[Loss, float, bool]
@@ -225,7 +225,7 @@ class Workspace:
         self,
         objective: _Objective,
         atoms: _Atoms,
-        rounding: float,
+        smoothing: float,
         move: _Array,
         control: Control,
         /,

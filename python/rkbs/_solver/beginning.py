@@ -54,7 +54,7 @@ def _easiest(pool: Pool, budget: Budget) -> Iterate:
         # This gives a constraint's row the same curvature as a row of the loss.
         proximal = 1 / problem.curvature(Z)
     else:
-        # This puts every residual on the rounded part of the loss, so that no dual entry is
+        # This puts every residual on the smoothed part of the loss, so that no dual entry is
         # clipped.
         proximal = float(np.abs(problem.residual(Z)).max()) or 1.0
         if problem.loss.robust:

@@ -20,14 +20,14 @@ from .problem import Problem
 @dataclass(frozen=True)
 class _Settings:
     # The search runs on a stabilised dual, as in column generation with Wentges's smoothing. The
-    # newest dual's share in it is multiplied by `smoothing_rise` after a round that improves the
-    # bound, and by `smoothing_fall` after any other. The fall is the larger step, since near the
+    # newest dual's share in it is multiplied by `share_rise` after a round that improves the
+    # bound, and by `share_fall` after any other. The fall is the larger step, since near the
     # end two rounds in three give no better bound.
-    smoothing_rise: float = 1.3
-    smoothing_fall: float = 0.6
+    share_rise: float = 1.3
+    share_fall: float = 0.6
     # The newest dual has at least this share. With less, the peaks found are of no use to the
     # refit.
-    least_smoothing: float = 0.3
+    least_share: float = 0.3
     # A dual counts as orthogonal to an unpenalised function if their inner product is within this
     # share of its terms' sizes. A larger one is not due to rounding.
     imbalance: float = 1e-9
@@ -61,7 +61,7 @@ class Bound:
     best: Dual
     allowance: float = 0.0
     # This is the newest dual's share in the stabilised dual.
-    smoothing: float = 1.0
+    newest_share: float = 1.0
 
     @classmethod
     def zero(cls, iterate: Iterate) -> Self:
@@ -103,7 +103,7 @@ class Bound:
         if not problem.loss.conjugate:  # Only the unblended gradient then gives a bound.
             return Dual(C, tangent=_tangent(iterate))
         if blend and self.value > 0:
-            C = self.smoothing * C + (1 - self.smoothing) * self.stability_centre(iterate)
+            C = self.newest_share * C + (1 - self.newest_share) * self.stability_centre(iterate)
         return Dual(problem.workspace.native.balanced(self.loss, C) if problem.intercept else C)
 
     def updated(
@@ -115,10 +115,10 @@ class Bound:
             return bound
         candidate = bound.at_height(dual, highest * (1 + self.allowance))
         better = candidate.value > bound.value
-        factor = _SETTINGS.smoothing_rise if better else _SETTINGS.smoothing_fall
-        smoothing = min(1.0, max(_SETTINGS.least_smoothing, self.smoothing * factor))
+        factor = _SETTINGS.share_rise if better else _SETTINGS.share_fall
+        share = min(1.0, max(_SETTINGS.least_share, self.newest_share * factor))
         best = candidate if better or not self.problem.loss.conjugate else bound.best
-        return replace(bound, best=best, smoothing=smoothing)
+        return replace(bound, best=best, newest_share=share)
 
     def revised(self, thetas: Array, budget: Budget) -> Self:
         """Returns the bound, lowered if some of these thetas raise the best dual's height."""

@@ -27,7 +27,7 @@ class _Settings:
     growing: Effort = Effort(slide=100)
     # The refit and the slide have this effort after atoms are dropped, since the remaining atoms
     # need only make up for them roughly.
-    readjusting: Effort = Effort(newton_steps=2, slide=60, rounding=0.01)
+    readjusting: Effort = Effort(newton_steps=2, slide=60, smoothing=0.01)
     # The slide after a shake has this effort. It is long, since new units start small and grow
     # slowly.
     regrowing: Effort = Effort(slide=300)
@@ -54,15 +54,15 @@ class _Settings:
     # During the growth, lam is at least this share of the highest peak. That keeps the atoms away
     # from parameters at which the weight rho nearly vanishes.
     least_lam: float = 0.02
-    # The final descent has a stage for each of these roundings of the rectifiers' kinks. It ends
+    # The final descent has a stage for each of these smoothings of the rectifiers' kinks. It ends
     # with the exact kinks, in double precision.
-    roundings: tuple[float, ...] = (0.03, 0.01, 0.003, 0.001, 0.0, 0.0)
+    smoothings: tuple[float, ...] = (0.03, 0.01, 0.003, 0.001, 0.0, 0.0)
     # Each stage of the final descent multiplies the loss's proximal parameter by this factor.
     sharpening: float = 0.3
-    # A stage with rounded kinks has this accuracy, since it need only get near the optimum.
-    rounded_accuracy: float = 4e-3
+    # A stage with smoothed kinks has this accuracy, since it need only get near the optimum.
+    smoothed_accuracy: float = 4e-3
     # A stage with exact kinks has this accuracy, at which its steps go on until their gain is down
-    # to rounding error.
+    # to smoothing error.
     accuracy: float = 4e-7
     # Atoms with the coefficient 0 are sampled on this many rows, since their values do not matter.
     spare_rows: int = 1000
@@ -96,14 +96,14 @@ def solve_direct(
         best = best.against(iterate)
     grown = not growth_budget.expired
     iterate = rough_start(problem, best.atoms, budget)
-    evaluations = math.ceil(steps / len(_SETTINGS.roundings))
-    for rounding in _SETTINGS.roundings:
+    evaluations = math.ceil(steps / len(_SETTINGS.smoothings))
+    for smoothing in _SETTINGS.smoothings:
         if budget.expired:
             break
         if proximal := iterate.surrogate.proximal:
             iterate = iterate.augmented(_SETTINGS.sharpening * proximal)
-        accuracy = _SETTINGS.rounded_accuracy if rounding else _SETTINGS.accuracy
-        effort = Effort(accuracy=accuracy, slide=evaluations, rounding=rounding)
+        accuracy = _SETTINGS.smoothed_accuracy if smoothing else _SETTINGS.accuracy
+        effort = Effort(accuracy=accuracy, slide=evaluations, smoothing=smoothing)
         iterate = iterate.surrogate.at(moved(iterate, effort, budget), budget)
         best = best.against(iterate)
     spare = count - len(best.atoms.thetas)

@@ -21,7 +21,7 @@ class Effort:
     slide: int = 0
     # The slide rounds a rectifier's kink over this share of the size of its pre-activations, which
     # lets a kink move across rows.
-    rounding: float = 0.03
+    smoothing: float = 0.03
 
     @property
     def shortfall(self) -> float:
@@ -51,7 +51,7 @@ class _Settings:
     full_slide: int = 100
     # The slide rounds a kink by at most this share of the gap, so that the resulting bias stays
     # below the gap.
-    rounding: float = 0.3
+    smoothing: float = 0.3
     # A slide must gain this many times as much as the refit before it, which is the cheaper step.
     # Otherwise the pause before the next slide grows.
     worthwhile: float = 2
@@ -76,9 +76,9 @@ class Pace(NamedTuple):
     def effort(self, gap: float, brief: bool) -> Effort:
         if brief:
             return Effort(rough=True, accuracy=accuracy_for(gap), slide=_SETTINGS.brief_slide)
-        rounding = min(Effort.rounding, _SETTINGS.rounding * gap) / (1 + self.pause)
+        smoothing = min(Effort.smoothing, _SETTINGS.smoothing * gap) / (1 + self.pause)
         slide = 0 if self.wait else _SETTINGS.full_slide
-        return Effort(accuracy=accuracy_for(gap), slide=slide, rounding=rounding)
+        return Effort(accuracy=accuracy_for(gap), slide=slide, smoothing=smoothing)
 
     def after(self, effort: Effort, first: float, refitted: float, slid: float) -> Self:
         """Returns the schedule after a round with this effort.

@@ -206,7 +206,7 @@ def patched(iterate: Iterate, tol: float, budget: Budget) -> Iterate:
 
 def tidied(iterate: Iterate, tol: float, budget: Budget) -> Iterate:
     """Merges atoms that share a peak, as far as that hardly raises the objective."""
-    effort = Effort(accuracy=_SETTINGS.accuracy * tol, slide=_SETTINGS.merging_slide, rounding=0.0)
+    effort = Effort(accuracy=_SETTINGS.accuracy * tol, slide=_SETTINGS.merging_slide, smoothing=0.0)
     at = iterate.surrogate.at
     if not iterate.problem.loss.conjugate:
         # The dual of such a loss is its gradient at these predictions, so they must not change.

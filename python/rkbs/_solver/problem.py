@@ -150,14 +150,14 @@ class Problem:
         """Returns the loss and the constraints as one loss of the core.
 
         A positive proximal parameter replaces each part that is not smooth by its augmented
-        Lagrangian, which rounds its corners.
+        Lagrangian, which smooths its corners.
         """
         multiplier = np.zeros_like(self.Y) if multiplier is None else multiplier
 
         def on(rows: slice, loss: Loss) -> core.Loss:
             Y, weights = self.Y[rows], self.weights[rows]
-            rounding = 0.0 if loss.smooth else proximal
-            return loss.core_loss(Y, weights, self.vector, multiplier[rows], rounding)
+            smoothing = 0.0 if loss.smooth else proximal
+            return loss.core_loss(Y, weights, self.vector, multiplier[rows], smoothing)
 
         loss, count = on(self.loss_rows, self.loss), self.loss_rows.stop
         if self.offset is not None:

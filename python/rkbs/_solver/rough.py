@@ -18,7 +18,7 @@ from .steps import candidates, refit, slide
 @dataclass(frozen=True)
 class _Settings:
     # The proximal parameter is this share of the median residual by default. Few rows then lie on
-    # the rounded corner of the loss.
+    # the smoothed corner of the loss.
     proximal: float = 0.2
     # `largest_lam` uses this share of the median residual as the proximal parameter. It is so small
     # that the dual is that of the loss itself.
