@@ -24,7 +24,7 @@ def test_an_interaction_hidden_among_many_inputs_is_found():
 
 @pytest.mark.parametrize(("inputs", "order", "offset"), [(40, 7, 0), (40, 6, 1)])
 def test_a_product_that_the_sieve_would_miss_is_found_without_it(inputs, order, offset):
-    """The search ends at its alarm, which is just below the peak of the factors alone."""
+    """The search ends at its cutoff, which is just below the peak of the factors alone."""
     signs = np.random.default_rng(0).choice([-1.0, 1.0], (12_000, inputs))
     X, C = signs + offset, signs[:, -order:].prod(axis=1, keepdims=True)
     C -= C.mean()

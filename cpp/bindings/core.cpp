@@ -111,7 +111,7 @@ void bind_network(py::module_& module) {
         return Space(inputs, widths, outputs, sigma.activation, weight, scales, monotone);
       }))
       .def("reflected_into_cone", &reflected_into_cone)
-      .def_property_readonly("layer_norm", &Space::layer_norm)
+      .def_property_readonly("layer_radius", &Space::layer_radius)
       .def_property_readonly("rectified", &Space::rectified)
       .def_property_readonly("proof_dimension", &proof_dimension)
       .def_property_readonly("provable", &provable);
@@ -159,7 +159,7 @@ void bind_search(py::module_& module) {
       .def_readonly("height", &SearchBudget::height)
       .def_readonly("rough", &SearchBudget::rough);
   py::class_<Persistence>(module, "Persistence", kLocal)
-      .def(py::init<Index, Index, double, double>(), "least"_a, "patience"_a, "rise"_a, "alarm"_a);
+      .def(py::init<Index, Index, double, double>(), "least"_a, "patience"_a, "rise"_a, "cutoff"_a);
   py::class_<PeakFinder>(module, "PeakFinder", kLocal)
       .def(py::init([](const Workspace& workspace) {
         return std::make_unique<PeakFinder>(workspace.shared_observations());

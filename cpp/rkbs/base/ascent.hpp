@@ -15,9 +15,9 @@ struct AscentLimits {
   // The increase of the objective that counts as progress. A lane stops once its steps gain less.
   double tolerance;
   // The length of the first trial step.
-  double reach;
+  double first_step;
   // A floor on the gradient norm by which the first step is normalised. The step is
-  // reach * gradient / max(|gradient|, flattest), so a small gradient gives a shorter step.
+  // first_step * gradient / max(|gradient|, flattest), so a small gradient gives a shorter step.
   double flattest = 0.0;
 };
 
@@ -137,7 +137,7 @@ class Ascent {
     V scale = product(gradient_, gradient_);
     for (int lane = 0; lane < kLanes<Real>; ++lane) {
       const double length = std::max<double>(std::sqrt(scale[lane]), limits_.flattest);
-      scale[lane] = length > 0 ? Real(limits_.reach / length) : 0;
+      scale[lane] = length > 0 ? Real(limits_.first_step / length) : 0;
     }
     return scale;
   }

@@ -123,7 +123,7 @@ class SlideObjective {
   }
 
  private:
-  double theta_step() const { return std::numbers::sqrt2 * space_.layer_norm(); }
+  double theta_step() const { return std::numbers::sqrt2 * space_.layer_radius(); }
   double intercept_step() const {
     return problem_.intercept ? kInterceptStep * mass_ * theta_step() : 0;
   }

@@ -107,7 +107,7 @@ struct Gelu {
   template <class V>
   Activated<V> operator()(V z) const {
     using Real = ScalarOf<V>;
-    // |z| is clamped to this cutoff, beyond which the normal tail is below the smoothing error.
+    // |z| is clamped to this cutoff, beyond which the normal tail is below the rounding error.
     constexpr double kTailCutoff = sizeof(Real) == 8 ? 12 : 8;
     constexpr double kDensity = std::numbers::inv_sqrtpi / std::numbers::sqrt2;
     const V size = smaller(z > 0 ? z : -z, splat<V>(kTailCutoff)), t = (4 - size) / (4 + size);
@@ -139,7 +139,7 @@ struct Sine {
 
   template <class V>
   Activated<V> operator()(V z) const {
-    const auto [sine, cosine] = wave(z);
+    const auto [sine, cosine] = sine_and_cosine(z);
     return {sine, cosine};
   }
 };

@@ -80,7 +80,7 @@ Vector DualFunction::differentiate(const MatrixView& thetas, Eigen::Ref<Matrix> 
     const double rho = space_.weight->value(square);
     if (rho == 0) gradient.setZero();
     values[i] = rho * pairing(space_, theta, gradient);
-    if (space_.stretched) theta.array() /= space_.stretch.array().square();
+    if (space_.has_scales) theta.array() /= space_.parameter_scales.array().square();
     gradient = rho * gradient + 2 * values[i] * space_.weight->log_slope(square) * theta;
     space_.to_outer(gradient.data(), gradients.row(i).data());
     prefetch_next(gradients, i);

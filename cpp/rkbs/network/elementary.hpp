@@ -89,7 +89,7 @@ inline constexpr std::array<double, N> kSinCosSeries = [] {
 // Returns sin(z) and cos(z), with an error of a few times the rounding error of z. Range reduction
 // writes z = k pi + r, so that sin(z) = (-1)^k sin(r) and cos(z) = (-1)^k cos(r).
 template <class V>
-[[gnu::always_inline]] inline std::pair<V, V> wave(V z) {
+[[gnu::always_inline]] inline std::pair<V, V> sine_and_cosine(V z) {
   using Real = ScalarOf<V>;
   constexpr double pi = std::numbers::pi;
   constexpr std::size_t terms = sizeof(Real) == 8 ? 11 : 6;

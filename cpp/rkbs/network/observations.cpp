@@ -13,7 +13,7 @@ Matrix checked(const Space& space, Matrix X) {
 }
 
 double typical_atom_size(const Space& space, const Matrix& X) {
-  const double layer = space.layer_norm(), input = std::sqrt(X.squaredNorm() / X.size());
+  const double layer = space.layer_radius(), input = std::sqrt(X.squaredNorm() / X.size());
   const double degree = std::pow(std::max(1.0, growth_of(space.activation)), space.depth() - 1);
   return layer * std::pow(std::max(1.0, layer), space.hidden_growth()) *
          std::pow(std::max(1.0, input), degree);

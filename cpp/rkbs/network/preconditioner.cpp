@@ -12,7 +12,7 @@ constexpr double kDistantKink = 10;
 // heavy-tailed weight rho has peaks far from the origin, whose width grows with that distance.
 double step_factor(const Space& space, const Layer& layer, const Vector& theta) {
   const double norm = space.norm_of(theta, layer.offset, layer.size());
-  return std::max(1.0, norm / (kScaleSlack * space.layer_norm()));
+  return std::max(1.0, norm / (kScaleSlack * space.layer_radius()));
 }
 
 }  // namespace
@@ -25,7 +25,7 @@ Preconditioner<Real>::Preconditioner(const Space& space, const Moments& inputs)
       units_(space.units()),
       theta_(space.parameters()),
       network_(space.parameters()) {
-  for (const double stretch : space.stretch) inverse_stretch_.push_back(Real(1 / stretch));
+  for (const double scale : space.parameter_scales) inverse_scales_.push_back(Real(1 / scale));
   if (space.is_monotone()) {
     sign_map_.emplace(space);
     free_variables_.resize(space.parameters());
@@ -58,7 +58,8 @@ void Preconditioner<Real>::set_origin(int lane, const double* outer) {
     const Moments z = preactivation_moments(layer, theta, input);
     Moments values = activated_moments(space_, z);
     const double least_gain = gain_range(space_, layer, input).least;
-    const double factor = step_factor(space_, layer, theta), radius = factor * space_.layer_norm();
+    const double factor = step_factor(space_, layer, theta),
+                 radius = factor * space_.layer_radius();
     Vector next_sizes = Vector::Ones(layer.out);
     for (int o = 0; o < layer.out; ++o) {
       const int row = layer.row(o);
@@ -70,7 +71,8 @@ void Preconditioner<Real>::set_origin(int lane, const double* outer) {
       const double gain =
           std::max(own_gain, space_.kinked() ? least_gain : space_.weight_scale(layer) / factor);
       const UnitMetric metric(space_, layer, input, kScaleSlack * gain);
-      if (space_.rectified()) next_sizes[o] = std::min(1.0, kScaleSlack * gain / space_.stretch[0]);
+      if (space_.rectified())
+        next_sizes[o] = std::min(1.0, kScaleSlack * gain / space_.parameter_scales[0]);
       for (int i = 0; i < layer.in; ++i) {
         set(row + i, factor * metric.steps[i], metric.offsets[i], sizes[i] / next_sizes[o]);
         // The sign map needs the step of this weight alone. The whitening transform shortens that
@@ -102,8 +104,8 @@ void Preconditioner<Real>::set_origin(int lane, const double* outer) {
   const double factor = step_factor(space_, last, theta);
   for (int p = last.offset; p < space_.parameters(); ++p) {
     const int i = (p - last.offset) % last.stride();
-    set(p, factor * space_.stretch[p], 0, i < last.in ? sizes[i] : 1);
-    set_sign(p, factor * space_.stretch[p] * space_.layer_norm(), 0);
+    set(p, factor * space_.parameter_scales[p], 0, i < last.in ? sizes[i] : 1);
+    set_sign(p, factor * space_.parameter_scales[p] * space_.layer_radius(), 0);
   }
 }
 
@@ -139,10 +141,10 @@ void Preconditioner<Real>::move_to(const V* coordinates) {
 
 template <class Real>
 auto Preconditioner<Real>::square() const -> V {
-  if (!space_.stretched) return dot(theta_.data(), theta_.data(), space_.parameters());
+  if (!space_.has_scales) return dot(theta_.data(), theta_.data(), space_.parameters());
   V sum{};
   for (int p = 0; p < space_.parameters(); ++p) {
-    const V radial = theta_[p] * inverse_stretch_[p];
+    const V radial = theta_[p] * inverse_scales_[p];
     sum += radial * radial;
   }
   return sum;
@@ -154,7 +156,7 @@ template <class Real>
 void Preconditioner<Real>::pull_back(V* gradient, V factor, V square_factor) {
   for (int p = 0; p < space_.parameters(); ++p) {
     gradient[p] = factor * parameters_[p].rescaling * gradient[p] +
-                  square_factor * (inverse_stretch_[p] * inverse_stretch_[p]) * theta_[p];
+                  square_factor * (inverse_scales_[p] * inverse_scales_[p]) * theta_[p];
   }
   if (sign_map_) sign_map_->pull_back(gradient);
   for (int p = space_.layers.back().offset; p < space_.parameters(); ++p) {

@@ -50,7 +50,7 @@ class Preconditioner {
   const V* theta() const { return theta_.data(); }
 
   // The argument of the weight rho: the squared norm of theta(), with each parameter divided by its
-  // scale in `Space::stretch`.
+  // scale in `Space::parameter_scales`.
   V square() const;
 
   // Parameters that give the same network function as theta(). Each rectifier with small
@@ -95,7 +95,7 @@ class Preconditioner {
   std::vector<Parameter> parameters_;
   std::vector<Unit> units_;
   std::vector<V> theta_, network_;
-  std::vector<Real> inverse_stretch_;
+  std::vector<Real> inverse_scales_;
   std::optional<SignMap<Real>> sign_map_;
   std::vector<V> free_variables_;
 };

@@ -51,14 +51,14 @@ void Tabulated::refuse() const {
 Space::Space(int inputs, const std::vector<int>& widths, int outputs, Activation activation,
              std::shared_ptr<const Weight> weight, const std::vector<double>& scales,
              std::vector<int> monotone)
-    : stretched(!scales.empty()),
+    : has_scales(!scales.empty()),
       monotone(std::move(monotone)),
       activation(std::move(activation)),
       weight(std::move(weight)) {
   require(std::min(inputs, outputs) > 0 && std::ranges::all_of(widths, [](int w) { return w > 0; }),
           "inputs, widths and outputs must be at least 1");
   require(this->weight != nullptr, "a space needs a weight");
-  require(!stretched || scales.size() == 2 * (widths.size() + 1), "a layer needs two scales");
+  require(!has_scales || scales.size() == 2 * (widths.size() + 1), "a layer needs two scales");
   require(!is_monotone() ||
               (std::ssize(this->monotone) == inputs &&
                std::ranges::all_of(this->monotone, [](int sign) { return std::abs(sign) <= 1; })),
@@ -74,9 +74,10 @@ Space::Space(int inputs, const std::vector<int>& widths, int outputs, Activation
     first_unit += layer.out + 1;
     in = layer.out;
   }
-  stretch = Vector::Ones(parameters());
-  for (int l = 0; l < depth() && stretched; ++l) {
-    auto block = Matrix::Map(&stretch[layers[l].offset], layers[l].out, layers[l].stride());
+  parameter_scales = Vector::Ones(parameters());
+  for (int l = 0; l < depth() && has_scales; ++l) {
+    auto block =
+        Matrix::Map(&parameter_scales[layers[l].offset], layers[l].out, layers[l].stride());
     block.setConstant(scales[2 * l]);
     block.col(layers[l].in).setConstant(scales[2 * l + 1]);
   }
@@ -112,7 +113,7 @@ bool Space::kinked() const {
 Space Space::smoothed(double share) const {
   Space result = *this;
   if (auto* rectifier = std::get_if<Rectifier>(&result.activation)) {
-    rectifier->smoothing = share * stretch[0] * layer_norm();
+    rectifier->smoothing = share * parameter_scales[0] * layer_radius();
   }
   if (auto* tabulated = std::get_if<Tabulated>(&result.activation)) tabulated->trial = true;
   return result;
@@ -135,7 +136,8 @@ double Space::to_inner(const double* theta, double* inner) const {
   }
   double square = sum_lanes(squares);
   for (; p < size; ++p) square += theta[p] * theta[p];
-  if (stretched) square = Vector::Map(inner, size).cwiseQuotient(stretch).eval().squaredNorm();
+  if (has_scales)
+    square = Vector::Map(inner, size).cwiseQuotient(parameter_scales).eval().squaredNorm();
   if (!(square < 1e250)) {
     throw std::invalid_argument(
         "thetas has NaN, infinity or a value too large to square. Drop that row.");
@@ -145,9 +147,9 @@ double Space::to_inner(const double* theta, double* inner) const {
 
 double Space::hidden_square(const Eigen::Ref<const RowVector>& theta) const {
   const int hidden = layers.back().offset;
-  if (!stretched) return theta.head(hidden).squaredNorm();
+  if (!has_scales) return theta.head(hidden).squaredNorm();
   double square = 0;
-  for (int p = 0; p < hidden; ++p) square += std::pow(theta[p] / stretch[slots[p]], 2);
+  for (int p = 0; p < hidden; ++p) square += std::pow(theta[p] / parameter_scales[slots[p]], 2);
   return square;
 }
 
@@ -157,7 +159,7 @@ double Space::hidden_square(const Eigen::Ref<const RowVector>& theta) const {
 double Space::aligned_value(const Eigen::Ref<const RowVector>& theta,
                             Eigen::Ref<Vector> gradient) const {
   if (is_monotone()) keep_allowed_signs(*this, theta, gradient);
-  gradient.array() *= stretch.tail(gradient.size()).array();
+  gradient.array() *= parameter_scales.tail(gradient.size()).array();
   const double largest = gradient.cwiseAbs().maxCoeff<Eigen::PropagateNaN>();
   if (largest == 0) return 0;
   gradient /= largest;  // Without this scaling, the squares might overflow or underflow.
@@ -171,7 +173,7 @@ double Space::align(Eigen::Ref<RowVector> theta, Eigen::Ref<Vector> gradient) co
   if (!(gradient.squaredNorm() > 0)) return value;
   const double norm = std::sqrt(weight->best_output(hidden_square(theta)));
   for (int first = layers.back().offset, p = first; p < parameters(); ++p) {
-    theta[p] = norm * stretch[slots[p]] * gradient[slots[p] - first];
+    theta[p] = norm * parameter_scales[slots[p]] * gradient[slots[p] - first];
   }
   return value;
 }

@@ -51,13 +51,13 @@ struct Space {
   bool kinked() const;
 
   // The scales by which a layer's matrix and its bias are divided before rho is evaluated.
-  double weight_scale(const Layer& layer) const { return stretch[layer.offset]; }
-  double bias_scale(const Layer& layer) const { return stretch[layer.offset + layer.in]; }
+  double weight_scale(const Layer& layer) const { return parameter_scales[layer.offset]; }
+  double bias_scale(const Layer& layer) const { return parameter_scales[layer.offset + layer.in]; }
 
   // The norm of `count` parameters from index `first`, each divided by its scale. `theta` is in the
   // inner order.
   double norm_of(const Vector& theta, int first, int count) const {
-    return theta.segment(first, count).cwiseQuotient(stretch.segment(first, count)).norm();
+    return theta.segment(first, count).cwiseQuotient(parameter_scales.segment(first, count)).norm();
   }
 
   // The degree of polynomial growth of the last hidden layer's values in the hidden parameters.
@@ -69,7 +69,7 @@ struct Space {
   void check_thetas(const MatrixView& thetas) const;
 
   // The norm that a layer has at a peak, if the other layers are small.
-  double layer_norm() const { return std::sqrt(weight->best_output(0)); }
+  double layer_radius() const { return std::sqrt(weight->best_output(0)); }
 
   // Returns a copy of this space for the trial steps of a local optimiser. A rectifier's kink is
   // smoothed over a half-width of `share` times the size that its pre-activations have near a peak,
@@ -98,9 +98,9 @@ struct Space {
   double align(Eigen::Ref<RowVector> theta, Eigen::Ref<Vector> gradient) const;
 
   std::vector<Layer> layers;
-  std::vector<int> slots;  // Index p in the callers' order is slots[p] in the inner order.
-  Vector stretch;          // The scale of each parameter, in the inner order.
-  bool stretched;          // Whether `scales` was given. If not, every scale is 1.
+  std::vector<int> slots;   // Index p in the callers' order is slots[p] in the inner order.
+  Vector parameter_scales;  // The scale of each parameter, in the inner order.
+  bool has_scales;          // Whether `scales` was given. If not, every scale is 1.
   std::vector<int> monotone;
   Activation activation;
   std::shared_ptr<const Weight> weight;

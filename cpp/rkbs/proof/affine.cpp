@@ -61,13 +61,13 @@ Line relax(const Smooth& sigma, double centre, double radius) {
 Line relax(const Tabulated&, double, double) { return {0, 0, kInfinity}; }
 
 template <class Sigma>
-void apply_layer(const Sigma& sigma, const Layer& layer, const Vector& stretch, const Box& box,
-                 const Form* in, Form* out) {
+void apply_layer(const Sigma& sigma, const Layer& layer, const Vector& parameter_scales,
+                 const Box& box, const Form* in, Form* out) {
   for (int o = 0; o < layer.out; ++o) {
     Form z;
     double size = 1;
     for (int i = 0, p = layer.row(o); i <= layer.in; ++i, ++p) {
-      const double w = stretch[p] * box.centre[p], r = stretch[p] * box.radius[p],
+      const double w = parameter_scales[p] * box.centre[p], r = parameter_scales[p] * box.radius[p],
                    spread = in[i].radius();
       z.centre += w * in[i].centre;
       z.linear += w * in[i].linear + Point::Unit(p) * (r * in[i].centre);
@@ -85,8 +85,8 @@ void apply_layer(const Sigma& sigma, const Layer& layer, const Vector& stretch, 
 }  // namespace
 
 AffineBoxes::AffineBoxes(const Space& space, const Matrix& X, const Matrix& C, double level,
-                         double alarm)
-    : space_(space), X_(X), C_(C), level_(level), alarm_(alarm), sensitivity_(Point::Ones()) {
+                         double cutoff)
+    : space_(space), X_(X), C_(C), level_(level), cutoff_(cutoff), sensitivity_(Point::Ones()) {
   const Layer& first = space.layers[0];
   for (int o = 0; o < first.out; ++o) {
     for (int i = 0; i < first.in; ++i) {
@@ -98,7 +98,8 @@ AffineBoxes::AffineBoxes(const Space& space, const Matrix& X, const Matrix& C, d
 
 double AffineBoxes::tail_bound(double norm) const {
   const Weight& weight = *space_.weight;
-  const double growth = growth_of(space_.activation), stretch = space_.stretch.maxCoeff();
+  const double growth = growth_of(space_.activation),
+               largest_scale = space_.parameter_scales.maxCoeff();
   const double n = norm * norm;
   // The bound below is a polynomial in the norm, times the profile. It holds for all larger norms
   // only if it decreases from here on. So the profile must fall faster than the leading term grows.
@@ -106,10 +107,10 @@ double AffineBoxes::tail_bound(double norm) const {
     return kInfinity;
   Eigen::ArrayXd size = X_.rowwise().norm();
   for (int l = 0; l + 1 < space_.depth(); ++l) {
-    size =
-        std::sqrt(space_.layers[l].out) + (growth > 0) * (stretch * norm * (size + 1)).pow(growth);
+    size = std::sqrt(space_.layers[l].out) +
+           (growth > 0) * (largest_scale * norm * (size + 1)).pow(growth);
   }
-  return (1 + kRounding * (X_.rows() + 100)) * stretch *
+  return (1 + kRounding * (X_.rows() + 100)) * largest_scale *
          C_.rowwise().norm().dot((size + 1).matrix()) * std::exp(weight.log_profile(n));
 }
 
@@ -184,12 +185,12 @@ AffineBoxes::Enclosure AffineBoxes::enclose(const Box& box) const {
           for (Index i = 0; i <= X_.cols(); ++i)
             in[i] = {Point::Zero(), i < X_.cols() ? X_(j, i) : 1, 0};
           for (int l = 0; l + 1 < space_.depth(); ++l, std::swap(in, out)) {
-            apply_layer(sigma, space_.layers[l], space_.stretch, box, in, out);
+            apply_layer(sigma, space_.layers[l], space_.parameter_scales, box, in, out);
           }
           for (int k = 0; k < last.out; ++k) {
             for (int i = 0; i <= last.in; ++i) {
               Form& sum = sums[k * last.stride() + i];
-              const double c = C_(j, k) * space_.stretch[last.row(k) + i];
+              const double c = C_(j, k) * space_.parameter_scales[last.row(k) + i];
               sum.centre += c * in[i].centre;
               sum.linear += c * in[i].linear;
               sum.remainder += std::abs(c) * in[i].remainder;
@@ -289,9 +290,9 @@ Finding AffineBoxes::examine(const Cell& cell) const {
   const Enclosure enclosure = enclose(cell.box);
   if (enclosure.bound <= level_ || (space_.rectified() && !may_be_balanced(cell.box, enclosure)))
     return {Finding::kCleared};
-  if (enclosure.estimate > alarm_) {
+  if (enclosure.estimate > cutoff_) {
     const Point point = representative(cell.box);
-    if (enclose({point}).estimate > alarm_) return {Finding::kAboveAlarm, 0, point};
+    if (enclose({point}).estimate > cutoff_) return {Finding::kAboveCutoff, 0, point};
   }
   Finding finding{Finding::kOpen};
   cell.box.radius.cwiseProduct(sensitivity_).maxCoeff(&finding.axis);

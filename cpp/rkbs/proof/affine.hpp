@@ -23,7 +23,7 @@ class AffineBoxes {
     Box box;
   };
 
-  AffineBoxes(const Space& space, const Matrix& X, const Matrix& C, double level, double alarm);
+  AffineBoxes(const Space& space, const Matrix& X, const Matrix& C, double level, double cutoff);
 
   std::deque<Cell> roots() const;
   Finding examine(const Cell& cell) const;
@@ -70,7 +70,7 @@ class AffineBoxes {
 
   const Space& space_;
   const Matrix &X_, &C_;
-  double level_, alarm_;
+  double level_, cutoff_;
   // A rough measure of how fast g varies along each axis. A box is halved along the axis on which
   // its radius times the sensitivity is largest.
   Point sensitivity_;

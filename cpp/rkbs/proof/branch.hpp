@@ -33,18 +33,18 @@ struct Box {
 // The result of examining a cell. A cleared cell needs no further work, and an open cell must be
 // halved.
 struct Finding {
-  enum Kind { kCleared, kAboveAlarm, kOpen } kind;
+  enum Kind { kCleared, kAboveCutoff, kOpen } kind;
   int axis = 0;                 // the axis along which to halve an open cell
-  Point point = Point::Zero();  // for kAboveAlarm, the point that was found
+  Point point = Point::Zero();  // for kAboveCutoff, the point that was found
 };
 
 struct Exploration {
   // Whether every cell was cleared, so that none holds a global maximum of |g| above the level.
   bool complete = true;
-  std::vector<Point> alarms;  // points at which g is above the alarm
+  std::vector<Point> violations;  // points at which g is above the cutoff
   Index cells = 0;
 
-  bool undecided() const { return !complete && alarms.empty(); }
+  bool undecided() const { return !complete && violations.empty(); }
 };
 
 // The least radius that is still halved, relative to the centre's largest coordinate. The limit
@@ -55,8 +55,8 @@ inline constexpr Index kCellsBetweenChecks = 64;
 // The serial first phase of `explore` examines at most this many cells for each share of the work.
 inline constexpr Index kCellsForEachShare = 4;
 
-// Explores one cell depth first, up to the first point above the alarm. It gives up undecided after
-// `budget` cells, at a box that is too small to halve, or once `stop()` is true.
+// Explores one cell depth first, up to the first point above the cutoff. It gives up undecided
+// after `budget` cells, at a box that is too small to halve, or once `stop()` is true.
 template <class Geometry, class Stop>
 Exploration explore_cell(const Geometry& geometry, const typename Geometry::Cell& root,
                          Index budget, Stop stop) {
@@ -72,7 +72,7 @@ Exploration explore_cell(const Geometry& geometry, const typename Geometry::Cell
       const Finding finding = geometry.examine(frame.cell);
       const Box& box = frame.cell.box;
       ++result.cells;
-      if (finding.kind == Finding::kAboveAlarm) return {false, {finding.point}, result.cells};
+      if (finding.kind == Finding::kAboveCutoff) return {false, {finding.point}, result.cells};
       const bool tiny = finding.kind == Finding::kOpen &&
                         box.radius[finding.axis] < kSmallestBox * box.centre.cwiseAbs().maxCoeff();
       if (tiny || result.cells > budget || (result.cells % kCellsBetweenChecks == 1 && stop())) {
@@ -107,9 +107,9 @@ Exploration explore(const Geometry& geometry, Index shares, Index budget, Contro
     open.pop_front();
     const Finding finding = geometry.examine(cell);
     if (finding.kind == Finding::kCleared) continue;
-    if (finding.kind == Finding::kAboveAlarm) {
+    if (finding.kind == Finding::kAboveCutoff) {
       total.complete = false;
-      total.alarms.push_back(finding.point);
+      total.violations.push_back(finding.point);
       continue;
     }
     for (int side : {-1, 1}) geometry.halve(cell, finding.axis, side, open.emplace_back());
@@ -122,10 +122,10 @@ Exploration explore(const Geometry& geometry, Index shares, Index budget, Contro
     if (parts[i].undecided()) undecided = true;
   });
   // The other shares' results are dropped, because how far they got depends on the threads' timing.
-  if (undecided) return {false, total.alarms, total.cells};
+  if (undecided) return {false, total.violations, total.cells};
   for (const Exploration& part : parts) {
     total.complete &= part.complete;
-    total.alarms.insert(total.alarms.end(), part.alarms.begin(), part.alarms.end());
+    total.violations.insert(total.violations.end(), part.violations.begin(), part.violations.end());
     total.cells += part.cells;
   }
   return total;

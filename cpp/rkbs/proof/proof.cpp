@@ -35,12 +35,12 @@ bool on_sphere(const Space& space) {
 Matrix with_ones(const Space& space, const Matrix& X) {
   Matrix U(X.rows(), X.cols() + 1);
   U << X, Vector::Ones(X.rows());
-  return U * space.stretch.head(U.cols()).asDiagonal();
+  return U * space.parameter_scales.head(U.cols()).asDiagonal();
 }
 
 // Returns a column of ones, multiplied by the scale of the output bias.
 Matrix ones(const Space& space, Index rows) {
-  return Matrix::Constant(rows, 1, space.stretch[space.parameters() - 1]);
+  return Matrix::Constant(rows, 1, space.parameter_scales[space.parameters() - 1]);
 }
 
 // Returns an upper bound on the Frobenius norm |C^T H| that allows for rounding. If signs[i] is not
@@ -79,7 +79,7 @@ class Ray {
   Ray(const Space& space, const Matrix& C)
       : weight_(*space.weight),
         B_(pairing_bound(ones(space, C.rows()), C)),
-        gain_(space.stretch[space.layers.back().offset]) {}
+        gain_(space.parameter_scales[space.layers.back().offset]) {}
 
   // Returns an upper bound on sup |g|, given the largest ratio.
   double peak(double ratio) const {
@@ -132,13 +132,13 @@ Matrix sparse_basis(const Matrix& U, const Matrix& C) {
 
 template <class Use>
 auto with_sphere(const Space& space, const Matrix& X, const Matrix& basis, const Matrix& C,
-                 double level, double alarm, Use use) {
+                 double level, double cutoff, Use use) {
   const Ray ray(space, C);
   const double leak = std::get<Rectifier>(space.activation).leak;
-  level = ray.ratio(level), alarm = ray.ratio(alarm);
+  level = ray.ratio(level), cutoff = ray.ratio(cutoff);
   return C.cols() == 1
-             ? use(Sphere<1>(with_ones(space, X), basis, C, leak, level, alarm))
-             : use(Sphere<Eigen::Dynamic>(with_ones(space, X), basis, C, leak, level, alarm));
+             ? use(Sphere<1>(with_ones(space, X), basis, C, leak, level, cutoff))
+             : use(Sphere<Eigen::Dynamic>(with_ones(space, X), basis, C, leak, level, cutoff));
 }
 
 }  // namespace
@@ -152,7 +152,7 @@ bool provable(const Space& space) {
          !std::holds_alternative<Tabulated>(space.activation);
 }
 
-Verdict decide(const Space& space, const Matrix& X, const Matrix& C, double level, double alarm,
+Verdict decide(const Space& space, const Matrix& X, const Matrix& C, double level, double cutoff,
                Index budget, Control& control) {
   require(provable(space), "this space is out of a proof's reach");
   space.check_inputs(X);
@@ -168,21 +168,21 @@ Verdict decide(const Space& space, const Matrix& X, const Matrix& C, double leve
                                      : pairing_bound(ones(space, X.rows()), C)) *
                         std::exp(space.weight->log_profile(0)) * (1 + 2 * kFormulaError);
   if (hidden == 0 || (on_sphere(space) && !(origin <= level))) {
-    return {origin <= level, Matrix::Zero(origin > alarm, space.parameters()), 1};
+    return {origin <= level, Matrix::Zero(origin > cutoff, space.parameters()), 1};
   }
 
   const Index shares = std::min(kMostShares, 8 << 2 * proof_dimension(space));
   const auto run = [&](const auto& geometry) { return explore(geometry, shares, budget, control); };
   const Exploration found =
       on_sphere(space)
-          ? with_sphere(space, X, sparse_basis(with_ones(space, X), C), C, level, alarm, run)
-          : run(AffineBoxes(space, X, C, level, alarm));
-  Verdict verdict{found.complete, Matrix(found.alarms.size(), space.parameters()), found.cells};
+          ? with_sphere(space, X, sparse_basis(with_ones(space, X), C), C, level, cutoff, run)
+          : run(AffineBoxes(space, X, C, level, cutoff));
+  Verdict verdict{found.complete, Matrix(found.violations.size(), space.parameters()), found.cells};
   Vector theta = Vector::Zero(space.parameters());
   for (Index i = 0; i < verdict.peaks.rows(); ++i) {
-    theta.head(hidden) = found.alarms[i].head(hidden);
-    if (on_sphere(space)) theta *= space.layer_norm() / theta.norm();
-    theta.array() *= space.stretch.array();
+    theta.head(hidden) = found.violations[i].head(hidden);
+    if (on_sphere(space)) theta *= space.layer_radius() / theta.norm();
+    theta.array() *= space.parameter_scales.array();
     space.to_outer(theta.data(), verdict.peaks.row(i).data());
   }
   return verdict;

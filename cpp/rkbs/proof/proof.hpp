@@ -8,7 +8,7 @@ namespace rkbs {
 
 struct Verdict {
   bool proved;   // whether |g| <= level was proved for every theta
-  Matrix peaks;  // thetas whose g exceeds the alarm, given their best output layers
+  Matrix peaks;  // thetas whose g exceeds the cutoff, given their best output layers
   Index cells;
 };
 
@@ -21,16 +21,16 @@ bool provable(const Space& space);
 // Tries to prove sup |g| <= level by branch and bound, where g is the dual function of C.
 //
 // The parameter space is split into regions that are explored independently. A region is abandoned
-// at the first point with g > alarm, and the point is returned among the peaks. `alarm` should be a
-// little below `level`. The whole attempt ends if a region needs more than `budget` cells, or if
+// at the first point with g > cutoff, and the point is returned among the peaks. `cutoff` should be
+// a little below `level`. The whole attempt ends if a region needs more than `budget` cells, or if
 // the time ends. With a rectifier, the last hidden layer must have one unit.
-Verdict decide(const Space& space, const Matrix& X, const Matrix& C, double level, double alarm,
+Verdict decide(const Space& space, const Matrix& X, const Matrix& C, double level, double cutoff,
                Index budget, Control& control);
 
 // Returns the upper bound on |g| that `decide` uses for one box. The box's coordinates are the
-// hidden parameters, in the inner order and divided by their scales (Space::stretch). For one
-// hidden rectifier layer, the bound holds on the whole cone over the box, and is tightest when it
-// is near `level`.
+// hidden parameters, in the inner order and divided by their scales (Space::parameter_scales). For
+// one hidden rectifier layer, the bound holds on the whole cone over the box, and is tightest when
+// it is near `level`.
 double enclose(const Space& space, const Matrix& X, const Matrix& C, const Vector& centre,
                const Vector& radius, double level);
 

@@ -39,7 +39,7 @@ class Sphere {
   };
 
   Sphere(const Matrix& U, const Matrix& basis, const Matrix& C, double leak, double level,
-         double alarm)
+         double cutoff)
       : dimensions_(U.cols()),
         rows_(U.rows(), Point::Zero()),
         C_((1 - leak) * C.transpose()),
@@ -47,7 +47,7 @@ class Sphere {
         leak_(leak),
         total_(Linear::Zero(kBoxDimensions, C.cols())),
         level_(level),
-        alarm_(alarm) {
+        cutoff_(cutoff) {
     basis_.topLeftCorner(dimensions_, dimensions_) = basis;
     basis_squares_ = basis_.colwise().squaredNorm();
     double magnitude = 0;
@@ -93,8 +93,8 @@ class Sphere {
     for (int mirror : {0, 1}) {
       if (!cell.open[mirror]) continue;
       const Output value = relaxed.at_centre + mirror_term(mirror).transpose() * cell.box.centre;
-      if (value.norm() > alarm_ * relaxed.length) {
-        return {Finding::kAboveAlarm, 0, (mirror ? -1 : 1) * basis_ * cell.box.centre};
+      if (value.norm() > cutoff_ * relaxed.length) {
+        return {Finding::kAboveCutoff, 0, (mirror ? -1 : 1) * basis_ * cell.box.centre};
       }
       cell.open[mirror] = !(bound(cell, relaxed, mirror) <= level_);
     }
@@ -264,7 +264,7 @@ class Sphere {
   double leak_;
   // (U B)^T C, which is the sum over all rows without the rectifier.
   Linear total_;
-  double level_, alarm_, rounding_;
+  double level_, cutoff_, rounding_;
 };
 
 }  // namespace rkbs

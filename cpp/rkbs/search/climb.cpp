@@ -117,9 +117,9 @@ void climb_all(const Observations& observations, const AtomTiles<Real>& x, const
                const Climb& settings, Matrix& thetas, Control& control) {
   if (observations.space().depth() == 1 || control.expired()) return;
   const Space space = observations.space().smoothed(settings.smoothing);
-  const double reach = settings.reach * space.layer_norm();
-  const AscentLimits limits{settings.evaluations, settings.tolerance, reach,
-                            kLeastFirstRise / reach};
+  const double first_step = settings.first_step * space.layer_radius();
+  const AscentLimits limits{settings.evaluations, settings.tolerance, first_step,
+                            kLeastFirstRise / first_step};
   using V = Pack<Real>;
   const auto run = space.parameters() <= kDenseParameters
                        ? climb_packs<DenseCurvature<V>, Real>

@@ -1,4 +1,4 @@
-// The stopping rule of a persistent search. The search stops at a peak above the alarm, or by a
+// The stopping rule of a persistent search. The search stops at a peak above the cutoff, or by a
 // Good-Turing estimate of the chance of unseen peaks. Persistence, in finder.hpp, states the rule.
 #pragma once
 
@@ -35,10 +35,10 @@ class StoppingRule {
     if (rose || generations_.size() == 1) mark_ = peaks.highest();
     evidence_.starts += starts;
     evidence_.quiet_starts = rose ? 0 : evidence_.quiet_starts + starts;
-    alarmed_ |= peaks.highest() > persistence_.alarm;
+    exceeded_cutoff_ |= peaks.highest() > persistence_.cutoff;
   }
 
-  bool alarmed() const { return alarmed_; }
+  bool exceeded_cutoff() const { return exceeded_cutoff_; }
 
   // Returns whether the evidence suffices to stop. The share of arrivals at new peaks is the
   // Good-Turing estimate of the chance that the next arrival is at a new peak.
@@ -56,7 +56,7 @@ class StoppingRule {
   Persistence persistence_;
   // Arrivals count at peaks above `high_`. `mark_` is the highest peak's value when it last rose.
   double high_, mark_ = 0;
-  bool alarmed_ = false;
+  bool exceeded_cutoff_ = false;
   Catalogue seen_;
   Control& control_;
   // The number of arrivals in each generation, and how many of them were at new peaks.

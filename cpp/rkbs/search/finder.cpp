@@ -130,13 +130,13 @@ Findings PeakFinder::find(const Matrix& C, const Known& known, const SearchBudge
     return found;
   }
 
-  // The steps below are ordered by their chance of finding a peak above the alarm, relative to
+  // The steps below are ordered by their chance of finding a peak above the cutoff, relative to
   // their cost: one generation, the revisits, further generations, the product screen, and the
   // sieve.
   StoppingRule stopping(observations_, *persistence, budget.height, known.revisits, control);
-  const auto goes_on = [&] { return !stopping.alarmed() && !control.expired(); };
+  const auto goes_on = [&] { return !stopping.exceeded_cutoff() && !control.expired(); };
   stopping.observe(breed(budget.starts, none, false), budget.starts);
-  const bool risen = goes_on() && breed(0, known.revisits, false).highest() > persistence->alarm;
+  const bool risen = goes_on() && breed(0, known.revisits, false).highest() > persistence->cutoff;
   while (!risen && goes_on() && !stopping.satisfied()) {
     stopping.observe(breed(budget.starts, none, false), budget.starts);
   }
@@ -148,7 +148,7 @@ Findings PeakFinder::find(const Matrix& C, const Known& known, const SearchBudge
         explore_products(search, observations_, C, keys, found.evidence, control);
     found.peaks.append(search.finish(candidates, none, budget, finishing));
     const Index starts = sieve_size(observations_) / kSieve;
-    if (starts > 0 && found.peaks.highest() <= persistence->alarm && goes_on()) {
+    if (starts > 0 && found.peaks.highest() <= persistence->cutoff && goes_on()) {
       breed(starts, none, true);
       found.evidence.starts += starts;
       found.evidence.sieved = starts * kSieve;
@@ -168,7 +168,7 @@ double PeakFinder::jaggedness(const Matrix& C, double height) const {
   if (space.depth() == 1) return 1;
   const double cancellation = term_size(observations_, C) / (kMildCancellation * height);
   const double spread =
-      space.layer_norm() * gain_range(space, space.layers[0], observations_.moments()).greatest;
+      space.layer_radius() * gain_range(space, space.layers[0], observations_.moments()).greatest;
   const double ratio = space.rectified() ? cancellation : spread / kSlopingSpread;
   return ratio > 1 ? std::min(ratio, kMostJaggedness) : 1;
 }

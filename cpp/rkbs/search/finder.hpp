@@ -49,12 +49,12 @@ struct SearchBudget {
 // The stopping rule of a persistent search, which runs generations until its evidence suffices.
 //
 // The quiet starts are the starts since the highest peak last rose by more than the share `rise`.
-// The search ends at once when it finds a peak above `alarm`. Otherwise it runs at least two
+// The search ends at once when it finds a peak above `cutoff`. Otherwise it runs at least two
 // generations, and ends when the quiet starts reach `patience`. It ends sooner if it is saturated
 // (see Evidence) and the quiet starts reach both `least` and half of all starts.
 struct Persistence {
   Index least, patience;
-  double rise, alarm;
+  double rise, cutoff;
 };
 
 // The statistics of a persistent search.

@@ -131,7 +131,7 @@ class Sampler::Draw {
     Vector theta = Vector::Zero(space_.parameters());
     std::vector<int> originals(space_.inputs());
     std::iota(originals.begin(), originals.end(), 0);
-    const double norm = from_.layer_norm_ * within({1, from_.farthest_});
+    const double norm = from_.layer_radius_ * within({1, from_.farthest_});
     ignores_data_ = !gain_ && !origins_.sparse && random_.chance(kIgnoresData);
     Moments input = from_.moments_;
     for (int l = 0; l < space_.depth(); ++l) {
@@ -245,8 +245,8 @@ class Sampler::Draw {
   void replace_unit(Vector& theta) {
     const Layer &first = space_.layers[0], &second = space_.layers[1];
     const int unit = random_.below(first.out);
-    const double norm =
-        space_.stretch[0] * from_.layer_norm_ / std::sqrt(first.out) * within(kNewUnitNorm);
+    const double norm = space_.parameter_scales[0] * from_.layer_radius_ / std::sqrt(first.out) *
+                        within(kNewUnitNorm);
     draw_unit(0, unit, norm, from_.moments_, {}, theta);
     auto replaced = unit_of(theta, first, unit);
     replaced[first.in] += replaced.head(first.in).dot(from_.moments_.centre);
@@ -440,8 +440,8 @@ Sampler::Sampler(const Space& space, const Matrix& X)
       moments_(column_moments(X)),
       gains_(gain_range(space, space.layers[0], moments_)) {
   const Weight& weight = *space.weight;
-  layer_norm_ = std::sqrt(weight.best_output((space.depth() - 1) * weight.best_output(0)));
-  farthest_ = farthest_factor(space, layer_norm_, gains_.least);
+  layer_radius_ = std::sqrt(weight.best_output((space.depth() - 1) * weight.best_output(0)));
+  farthest_ = farthest_factor(space, layer_radius_, gains_.least);
   if (X.cols() > kWhitenedInputs) return;
   const Index stride = ceil_div(X.rows(), kWhiteningRows);
   Matrix rows = X(Eigen::seq(0, X.rows() - 1, stride), Eigen::all);

@@ -47,10 +47,10 @@ class Sampler {
 
   const Space& space_;
   const Matrix& X_;
-  Moments moments_;    // the means and standard deviations of X's columns
-  GainRange gains_;    // the range of a first-layer unit's gain
-  double layer_norm_;  // the norm that a layer usually has at a peak
-  double farthest_;    // the largest factor by which a start multiplies layer_norm_
+  Moments moments_;      // the means and standard deviations of X's columns
+  GainRange gains_;      // the range of a first-layer unit's gain
+  double layer_radius_;  // the norm that a layer usually has at a peak
+  double farthest_;      // the largest factor by which a start multiplies layer_radius_
   // The Cholesky factor of the inputs' correlation matrix. It is empty if there are too many
   // inputs.
   Matrix root_;

@@ -8,11 +8,11 @@
 namespace rkbs::search {
 
 // The limits of one stage's climb, which is a local maximisation of g. A start may use
-// `evaluations` evaluations of g, plus `per_parameter` for each parameter of an atom. `reach` is
-// the length of the first step, as a share of a layer's norm.
+// `evaluations` evaluations of g, plus `per_parameter` for each parameter of an atom. `first_step`
+// is the length of the first step, as a share of a layer's norm.
 struct Stage {
   int evaluations;
-  double per_parameter, reach;
+  double per_parameter, first_step;
 };
 // The most parameters that count towards `per_parameter`. The peaks of larger atoms have no more
 // dimensions than this.

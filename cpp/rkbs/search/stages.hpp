@@ -207,13 +207,14 @@ class Stages {
 
   Points climb(const Climber& climber, Points points, const Stage& stage, double smoothing,
                double accuracy) const {
-    const Climb settings{evaluations(stage), smoothing, stage.reach, kRestingGain * accuracy};
+    const Climb settings{evaluations(stage), smoothing, stage.first_step, kRestingGain * accuracy};
     return unless_expired(climber.climbed(std::move(points), settings, control_));
   }
 
   Points polish(Points points, double accuracy, std::uint64_t key) const {
     const int digits = static_cast<int>(std::lround(-std::log10(accuracy)));
-    const Climb settings{digits * evaluations(kPolish), 0, kPolish.reach, kPolishedGain * accuracy};
+    const Climb settings{digits * evaluations(kPolish), 0, kPolish.first_step,
+                         kPolishedGain * accuracy};
     const Climber climber = climber_for(accuracy / digits, key);
     return climber.exactly_aligned(climber.climbed(std::move(points), settings, control_),
                                    control_);

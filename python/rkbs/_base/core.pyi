@@ -50,7 +50,7 @@ class Activation:
     def __init__(self, spline: Spline, growth: float, /) -> None: ...
 
 class Space:
-    layer_norm: float
+    layer_radius: float
     rectified: bool
     proof_dimension: int
     provable: bool
@@ -126,7 +126,7 @@ class SearchBudget:
     ) -> None: ...
 
 class Persistence:
-    def __init__(self, least: int, patience: int, rise: float, alarm: float) -> None: ...
+    def __init__(self, least: int, patience: int, rise: float, cutoff: float) -> None: ...
 
 class PeakFinder:
     def __init__(self, workspace: Workspace, /) -> None: ...
@@ -246,7 +246,7 @@ def decide(
     X: _Array,
     C: _Array,
     level: float,
-    alarm: float,
+    cutoff: float,
     cells: int,
     control: Control,
     /,

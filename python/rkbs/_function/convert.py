@@ -200,7 +200,7 @@ def _priced(space: Kernel, layers: Layers) -> tuple[Array, Array]:
     thetas = space.padded(layers)
     # Both rescalings are just as valid for the parameters divided by their scales, in which the
     # weight depends on the norm alone.
-    layers = space.unpack(thetas / space.stretch)
+    layers = space.unpack(thetas / space.parameter_scales)
     weight, log_gain = space.weight._core, np.zeros(len(live))
     for _ in range(_SWEEPS if space.rectified else 1):
         if space.rectified:
@@ -210,7 +210,7 @@ def _priced(space: Kernel, layers: Layers) -> tuple[Array, Array]:
         layers[-1][0][:] *= factor[:, None, None]
         layers[-1][1][:] *= factor[:, None]
         log_gain -= np.log(factor)
-    thetas = space.pack(layers) * space.stretch
+    thetas = space.pack(layers) * space.parameter_scales
     with np.errstate(over="ignore"):
         return thetas, np.exp(log_gain - space.log_rho(thetas))
 

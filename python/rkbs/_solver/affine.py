@@ -109,7 +109,7 @@ def least_norm_interpolant(problem: Problem, budget: Budget) -> Iterate | None:
         return None
     if problem.sides.any():
         return None
-    weight_scale, bias_scale = space.stretch[[0, -1]]
+    weight_scale, bias_scale = space.parameter_scales[[0, -1]]
     centre, level = (problem.intercept * each.mean(axis=0) for each in (X, Y))
     constant = np.full(len(X), 0.0 if problem.intercept else bias_scale)
     design = np.column_stack([weight_scale * (X - centre), constant])
@@ -119,8 +119,8 @@ def least_norm_interpolant(problem: Problem, budget: Budget) -> Iterate | None:
     if (length := np.linalg.norm(B)) == 0:
         return None
     layer = np.append(B[:-1].T, B[-1])[None]
-    theta = layer * space.stretch * (space.core_space.layer_norm / length)
-    coefficient = length / (space.core_space.layer_norm * space.rho(theta))
+    theta = layer * space.parameter_scales * (space.core_space.layer_radius / length)
+    coefficient = length / (space.core_space.layer_radius * space.rho(theta))
     atoms = Atoms(theta, coefficient, level - weight_scale * centre @ B[:-1])
     iterate = Surrogate.of(problem).at(atoms, budget)
     C = inverse.T @ B * (coefficient / length**2)

@@ -60,7 +60,7 @@ class _Settings:
     cheap_cells: int = 20_000
     # A proof gives up where it meets a value just below the level to be proved, since a peak there
     # would take for ever to bound. That band is at most this share of the level.
-    alarm: float = 0.05
+    cutoff_band: float = 0.05
     # `roundoff` allows for this many rounded operations in each term of a dual objective, besides
     # the rounding of their sum.
     operations: int = 100
@@ -153,8 +153,8 @@ class Certificate:
             return searching, _allowing(bound, searching.allowance(pool)), pool
         room = 1 + self._margin(bound, iterate, objective)
         height = bound.best.height
-        alarm = bound.scaled_height * room / (1 + bound.allowance)
-        bound, pool = final_search(bound, pool, iterate, self.tol, alarm, budget)
+        cutoff = bound.scaled_height * room / (1 + bound.allowance)
+        bound, pool = final_search(bound, pool, iterate, self.tol, cutoff, budget)
         if budget.expired or bound.best.height > room * height:
             return replace(self, failures=self.failures + 1), bound, pool
         passed = replace(self, passed=bound.best, value=bound.value)
@@ -190,12 +190,12 @@ class Certificate:
         """Tries to prove that no peak exceeds the highest known one by over the share `margin`."""
         problem, best = bound.problem, bound.best
         level = max(best.height * (1 + margin), 0.0 if problem.interpolates else problem.lam)
-        alarm = level - min((level - best.height) / 2, _SETTINGS.alarm * level)
+        cutoff = level - min((level - best.height) / 2, _SETTINGS.cutoff_band * level)
         cells = int(min(self.cells, 2**62))
         with budget.timing("proof"):
             space, control = problem.narrow.core_space, budget.control()
             verdict = core.decide(
-                space, problem.X, problem.on_points(best.C), level, alarm, cells, control
+                space, problem.X, problem.on_points(best.C), level, cutoff, cells, control
             )
         if verdict.proved:
             proof = _proof(replace(bound, best=bound.at_height(best, level)), iterate)
@@ -209,14 +209,14 @@ class Certificate:
 
 
 def final_search(
-    bound: Bound, pool: Pool, iterate: Iterate, tol: float, alarm: float, budget: Budget
+    bound: Bound, pool: Pool, iterate: Iterate, tol: float, cutoff: float, budget: Budget
 ) -> tuple[Bound, Pool]:
     """Runs a final search on the best dual, and lowers the bound for the highest peak found.
 
-    The search ends early if the dual function of `bound.C` has a peak above `alarm`.
+    The search ends early if the dual function of `bound.C` has a peak above `cutoff`.
     """
     rise, accuracy = _SETTINGS.rise * tol, accuracy_for(tol)
-    peaks, pool = pool.final_search(bound.C, iterate, accuracy, rise, alarm, budget)
+    peaks, pool = pool.final_search(bound.C, iterate, accuracy, rise, cutoff, budget)
     return bound.revised(peaks.thetas[:1], budget), pool
 
 

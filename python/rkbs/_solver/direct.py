@@ -62,7 +62,7 @@ class _Settings:
     # A stage with smoothed kinks has this accuracy, since it need only get near the optimum.
     smoothed_accuracy: float = 4e-3
     # A stage with exact kinks has this accuracy, at which its steps go on until their gain is down
-    # to smoothing error.
+    # to rounding error.
     accuracy: float = 4e-7
     # Atoms with the coefficient 0 are sampled on this many rows, since their values do not matter.
     spare_rows: int = 1000

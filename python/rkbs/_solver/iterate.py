@@ -133,7 +133,7 @@ class Iterate:
     @property
     def noise(self) -> float:
         """An estimate of the error in g that comes from rounding in the predictions."""
-        size = _ATOM_SIZE * self.problem.narrow.core_space.layer_norm
+        size = _ATOM_SIZE * self.problem.narrow.core_space.layer_radius
         values = np.abs(self.Z).max() / self.problem.largest_response
         error = _EPSILON * (values + size * self.atoms.norm)
         proximal = self.surrogate.proximal

@@ -57,7 +57,7 @@ def turned(iterate: Iterate, budget: Budget) -> Iterate | None:
     thetas, sizes, intercept = iterate.atoms
     space, last = problem.narrow, problem.narrow.output_layer
     t, inputs = space.outputs, space.last_width
-    lengths = np.linalg.norm(thetas[:, last] / space.stretch[last], axis=1)
+    lengths = np.linalg.norm(thetas[:, last] / space.parameter_scales[last], axis=1)
     with budget.timing("program"):
         F = _features(problem, thetas, lengths, budget)
         for _ in range(_SETTINGS.reweightings):
@@ -71,7 +71,7 @@ def turned(iterate: Iterate, budget: Budget) -> Iterate | None:
     layers = B.reshape(len(thetas), inputs + 1, t) * (lengths / (sizes + 1e-300))[:, None, None]
     matrices = layers[:, :-1].transpose(0, 2, 1).reshape(len(thetas), -1)
     flat = np.hstack([matrices, layers[:, -1]])
-    thetas = np.hstack([thetas[:, : last.start], flat * space.stretch[last]])
+    thetas = np.hstack([thetas[:, : last.start], flat * space.parameter_scales[last]])
     result = iterate.surrogate.at(Atoms(thetas, sizes, intercept + shift), budget)
     return result if problem.fits(result.Z) else None
 
@@ -104,6 +104,6 @@ def _features(problem: Problem, thetas: Array, lengths: Array, budget: Budget) -
     columns = []
     for place in (*range(first, first + inputs), space.n_parameters - t):
         single = np.hstack([thetas[:, :first], 0 * thetas[:, first:]])
-        single[:, place] = lengths * space.stretch[place]
+        single[:, place] = lengths * space.parameter_scales[place]
         columns.append(space.values(problem.X, single, budget.control())[:, :, 0].copy())
     return np.stack(columns, axis=1).reshape(-1, len(problem.Y))

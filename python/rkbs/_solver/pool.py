@@ -170,7 +170,13 @@ class Pool:
         return self.search(iterate.C, iterate.with_lam(math.inf), Effort(rough=True), budget)[1]
 
     def final_search(
-        self, C: Array, iterate: Iterate, accuracy: float, rise: float, alarm: float, budget: Budget
+        self,
+        C: Array,
+        iterate: Iterate,
+        accuracy: float,
+        rise: float,
+        cutoff: float,
+        budget: Budget,
     ) -> tuple[Peaks, Self]:
         """Runs a search tens of times as large as a round's, to check a dual.
 
@@ -180,7 +186,7 @@ class Pool:
             accuracy: The accuracy of the peaks' values, as a share of lam.
             rise: The search restarts its count of starts whenever the highest peak rises by this
                 share.
-            alarm: The search ends at once if it finds a peak above this height.
+            cutoff: The search ends at once if it finds a peak above this height.
             budget: The threads and the time that the search may use.
         """
         atoms, lam = iterate.atoms.thetas, min(self.problem.lam, iterate.lam)
@@ -199,7 +205,7 @@ class Pool:
         patience = max(math.ceil(usual), least)
         starts = _PAIR * math.ceil(least / (_SETTINGS.least_generations * _PAIR))
         size = core.SearchBudget(starts, _finalists(starts), lam, accuracy, turn=self.searches)
-        persistence = core.Persistence(least, patience, rise, alarm)
+        persistence = core.Persistence(least, patience, rise, cutoff)
         return pool._find(C, size, known, known, "final search", budget, persistence)
 
     def jaggedness(self, C: Array, height: float) -> float:

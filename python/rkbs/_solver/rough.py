@@ -87,7 +87,7 @@ def largest_lam(pool: Pool, effort: Effort, budget: Budget) -> float:
     problem = pool.problem
     iterate = rough_start(problem, problem.atoms(None), budget, _SETTINGS.sharp)
     height = pool.highest(iterate, budget)
-    terms = problem.narrow.core_space.layer_norm * np.abs(problem.on_points(iterate.C)).sum()
+    terms = problem.narrow.core_space.layer_radius * np.abs(problem.on_points(iterate.C)).sum()
     if height <= _SETTINGS.rounding * terms:
         return 0.0
     if effort.rough:

@@ -32,7 +32,7 @@ class _Settings:
     useful_height: float = 0.95
     # A refit's accuracy is never finer than this, since g cannot be computed more closely.
     finest_accuracy: float = 1e-11
-    # A refit's tolerance includes this many times the smoothing error of g, since that error is only
+    # A refit's tolerance includes this many times the rounding error of g, since that error is only
     # an estimate.
     noise_margin: float = 10
     # A slide ends once the relative gain of its steps is below this share of the accuracy.
@@ -41,7 +41,7 @@ class _Settings:
     # of merging them is then below the accuracy.
     merge_radius: float = 3
     # The slide runs in single precision, with two exceptions. It needs double precision to resolve
-    # a relative gain below `single_accuracy`, or if the smoothing error of g is over the share
+    # a relative gain below `single_accuracy`, or if the rounding error of g is over the share
     # `single_noise` of lam even in double precision.
     single_accuracy: float = 1e-8
     single_noise: float = 1e-11

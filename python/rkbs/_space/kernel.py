@@ -106,10 +106,10 @@ class Kernel(Layout):
         return np.exp(self.log_rho(thetas))
 
     def log_rho(self, thetas: Array) -> Array:
-        return self.weight._core.log_value(np.square(thetas / self.stretch).sum(axis=1))
+        return self.weight._core.log_value(np.square(thetas / self.parameter_scales).sum(axis=1))
 
     @functools.cached_property
-    def stretch(self) -> Array:
+    def parameter_scales(self) -> Array:
         """The relative scale of each parameter, by which it is divided before rho is applied."""
         sizes = [size for rows, columns in self._shapes for size in (rows * columns, rows)]
         return np.repeat(self.weight._scales(len(self._shapes)) or np.ones(len(sizes)), sizes)
