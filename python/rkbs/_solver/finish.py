@@ -190,6 +190,7 @@ def patched(iterate: Iterate, tol: float, budget: Budget) -> Iterate:
     patch = Surrogate.of(rest).at(zero, budget)
     count = _SETTINGS.patches * R.size
     for number in range(_SETTINGS.patchings):
+        # Any generic atoms will do, so the attempt's number is their seed.
         thetas = core.sample(space.core_space, problem.X, number, count, budget.control())
         patch = refit(patch, candidates(patch, thetas, Effort(), budget), Effort(), budget)
         if problem.fits(iterate.Z + size * patch.Z) or budget.expired:

@@ -1,7 +1,7 @@
 """An interpolant of several outputs, made by refitting the output layers of the atoms at hand.
 
 The linear program fixes each atom's direction among the outputs, so it needs an atom for every
-equation. If the output layers are free to turn, an atom for every row is enough. Minimising the sum
+equation. If the output layers are free to change direction, an atom for every row is enough. Minimising the sum
 of their norms is a group-sparse problem, which iteratively reweighted least squares solves without
 a linear program.
 """
@@ -36,8 +36,8 @@ class _Settings:
 _SETTINGS = _Settings()
 
 
-def can_turn(iterate: Iterate) -> bool:
-    """Returns whether `turned` applies, which needs a large, plain interpolation and many atoms."""
+def can_refit(iterate: Iterate) -> bool:
+    """Returns whether `refitted` applies, which needs a large, plain interpolation and many atoms."""
     problem, atoms = iterate.problem, len(iterate.atoms.thetas)
     large = problem.Y.size > _SETTINGS.least_equations and problem.space.outputs > 1
     plain = (
@@ -48,7 +48,7 @@ def can_turn(iterate: Iterate) -> bool:
     return plain and large and atoms >= _SETTINGS.spare_atoms * len(problem.Y)
 
 
-def turned(iterate: Iterate, budget: Budget) -> Iterate | None:
+def refitted(iterate: Iterate, budget: Budget) -> Iterate | None:
     """Refits the atoms' output layers to interpolate, by iteratively reweighted least squares.
 
     Returns None if the equations are singular, or if the result misses the targets.
