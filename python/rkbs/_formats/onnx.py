@@ -123,30 +123,34 @@ class Value:
 
 
 def write(
-    network: Network, file: File, border: DTypeLike, inside: DTypeLike, labels: Sequence[Any] = ()
+    network: Network,
+    file: File,
+    interface_type: DTypeLike,
+    layer_type: DTypeLike,
+    labels: Sequence[Any] = (),
 ) -> None:
     """Writes the network as an ONNX model.
 
     Args:
         network: The network to export.
         file: A path, or a file that is open in binary mode.
-        border: The dtype of the model's input X and output Y.
-        inside: The dtype in which the layers are computed.
+        interface_type: The dtype of the model's input X and output Y.
+        layer_type: The dtype in which the layers are computed.
         labels: A classifier's labels, as for `finish`.
     """
-    x = Graph("X").input("X", border, len(network.input_shift)).cast(np.float64)
-    finish(evaluated(network, inside, x).cast(border), network, file, labels)
+    x = Graph("X").input("X", interface_type, len(network.input_shift)).cast(np.float64)
+    finish(evaluated(network, layer_type, x).cast(interface_type), network, file, labels)
 
 
-def evaluated(network: Network, inside: DTypeLike, x: Value) -> Value:
-    """Adds the network to the graph of x, with its layers in the dtype `inside`.
+def evaluated(network: Network, layer_type: DTypeLike, x: Value) -> Value:
+    """Adds the network to the graph of x, with its layers in the dtype `layer_type`.
 
     Features and targets may lie far from zero, so the inputs are scaled and the output's bias is
     added in double precision.
     """
     V, bias = network.output
     z = x / network.input_scale - network.input_shift / network.input_scale
-    h = z.cast(inside)
+    h = z.cast(layer_type)
     for W, b in network.hidden:  # Each layer gives h the shape (atoms, rows, units).
         h = network.activate(x.graph, h @ W.transpose(0, 2, 1) + b[:, None])
     if network.hidden:

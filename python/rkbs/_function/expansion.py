@@ -543,7 +543,7 @@ def store(f: Expansion, write: npz.Writer) -> npz.Header:
     for name in _ARRAYS:
         write(name, getattr(f, name))
     needs = f._needs
-    own = {"atoms": len(f.thetas), "vector": f.vector, "float64": needs and needs._asdict()}
+    own = {"atoms": len(f.thetas), "vector": f.vector, "float64": needs and needs.header()}
     if f.slope.any():
         write("slope", f.slope)
         own["linear"] = True

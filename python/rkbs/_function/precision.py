@@ -16,17 +16,19 @@ PROBES = 256
 _ROUNDING = 1e-7
 # The error allowed from rounding the inputs and the values to float32, as a share of the values'
 # spread. It is far below what a model resolves.
-_BORDER_ERROR = 5e-5
+_INTERFACE_ERROR = 5e-5
 # The error allowed from rounding the parameters to float32, as a share of the values' spread. It is
 # smaller, to leave room for the rounding in a runtime's arithmetic.
-_INSIDE_ERROR = 3e-6
+_LAYERS_ERROR = 3e-6
+# The keys of the two fields of `Needs` in a saved file.
+_SAVED_KEYS = ("border", "inside")
 
 
 class Needs(NamedTuple):
     """Which parts of an exported function need double precision."""
 
-    border: bool  # Whether the inputs and the values need it.
-    inside: bool  # Whether the network between them needs it.
+    interface: bool  # Whether the inputs and the values need it.
+    layers: bool  # Whether the network between them needs it.
 
     def types(self, dtype: DTypeLike | None) -> tuple[DTypeLike, DTypeLike]:
         """The type of an export's inputs and values, and the type of the network between them.
@@ -35,12 +37,16 @@ class Needs(NamedTuple):
         """
         if dtype is not None and np.dtype(dtype) not in (np.float32, np.float64):
             raise ValueError(f"dtype must be float32 or float64, got {dtype!r}.")
-        border = np.dtype(("f8" if self.border else "f4") if dtype is None else dtype)
-        return border, np.float64 if self.inside else border
+        interface = np.dtype(("f8" if self.interface else "f4") if dtype is None else dtype)
+        return interface, np.float64 if self.layers else interface
+
+    def header(self) -> dict[str, bool]:
+        """The needs as a saved file's header holds them."""
+        return dict(zip(_SAVED_KEYS, self, strict=True))
 
     @classmethod
-    def restored(cls, noted: Any) -> Self | None:
-        return cls(*(flag(name, noted[name]) for name in cls._fields)) if noted else None
+    def restored(cls, header: Any) -> Self | None:
+        return cls(*(flag(key, header[key]) for key in _SAVED_KEYS)) if header else None
 
 
 def needs(f: Callable[[Array], Array], rounded: Callable[[Array], Array], X: Array) -> Needs:
@@ -53,8 +59,8 @@ def needs(f: Callable[[Array], Array], rounded: Callable[[Array], Array], X: Arr
     with np.errstate(over="ignore"):
         narrow = X.astype(np.float32).astype(float)
         through = f(narrow).astype(np.float32) if not np.isinf(narrow).any() else np.inf
-    border = _exceeds(through - values, values, _BORDER_ERROR)
-    return Needs(border, border or _exceeds(rounded(X) - values, values, _INSIDE_ERROR))
+    interface = _exceeds(through - values, values, _INTERFACE_ERROR)
+    return Needs(interface, interface or _exceeds(rounded(X) - values, values, _LAYERS_ERROR))
 
 
 def of_sum(first: Needs | None, second: Needs | None) -> Needs | None:
@@ -64,7 +70,7 @@ def of_sum(first: Needs | None, second: Needs | None) -> Needs | None:
     atoms within each do not.
     """
     known = [each for each in (first, second) if each]
-    return Needs(any(each.border for each in known), True) if known else None
+    return Needs(any(each.interface for each in known), True) if known else None
 
 
 def _exceeds(errors: Array, values: Array, share: float) -> bool:

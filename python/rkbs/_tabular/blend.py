@@ -32,7 +32,7 @@ if TYPE_CHECKING:
 FORMAT = "rkbs.Blend"
 _BATCH_VALUES = 2**21  # of the bases at a time, so that many levels never fill the memory
 _QUERY_ROWS = 2048  # at a time for a spread, which makes up to a thousand features of each
-_DOUBLE_PRECISION = precision.Needs(border=True, inside=True)  # It is safe for any function.
+_DOUBLE_PRECISION = precision.Needs(interface=True, layers=True)  # It is safe for any function.
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -559,7 +559,7 @@ class Blend:
             "named": self._columns.named,
             "parts": parts.store(self.parts, write),
             "spread": self._spread and self._spread.store(npz.within("spread", write)),
-            "float64": self._needs._asdict(),
+            "float64": self._needs.header(),
             **self._output.store(),
             **shapley.store_background(self._background, write),
         }

@@ -18,28 +18,28 @@ def write_blend(
     terms: Sequence[ExportedPart],
     output: Output,
     file: File,
-    border: DTypeLike,
-    inside: DTypeLike,
+    interface_type: DTypeLike,
+    layer_type: DTypeLike,
 ) -> None:
     """With one input X if every column is a number, and otherwise one for each."""
     if all(column.numeric for column in columns):
         graph = Graph("X")
-        numbers = graph.input("X", border, len(columns)).cast(np.float64)
+        numbers = graph.input("X", interface_type, len(columns)).cast(np.float64)
     else:
         graph = Graph(column.name for column in columns)
-        numbers = graph.cat([_number(graph, column, border) for column in columns], -1)
-    networks = [functools.partial(evaluated, term.network, inside) for term in terms]
+        numbers = graph.cat([_number(graph, column, interface_type) for column in columns], -1)
+    networks = [functools.partial(evaluated, term.network, layer_type) for term in terms]
     y = total(graph, terms, networks, expanded(graph, columns, numbers))
     if output.ordered:
         y = graph.sorted(y, len(terms[0].network.output[1]))
-    finish(y.cast(border), terms[0].network, file, output.labels)
+    finish(y.cast(interface_type), terms[0].network, file, output.labels)
 
 
-def _number(graph: Graph, column: Column, border: DTypeLike) -> Value:
+def _number(graph: Graph, column: Column, interface_type: DTypeLike) -> Value:
     """The column's input, as one double for each row."""
     # Long integers come as their digits, since no numeric type has both all of them and a NaN.
     text = column.kind == "text" or column.long_integers
-    dtype = object if text else border if column.numeric else np.float64
+    dtype = object if text else interface_type if column.numeric else np.float64
     x = graph.unsqueeze(graph.input(column.name or graph.fresh("unnamed"), dtype), -1)
     if text:
         x = _position_of_text(column, x)
