@@ -14,6 +14,7 @@ from problems import NAMES, Problem, load, synthetic
 from rkbs._base.budget import Budget
 from rkbs._solver.bound import Bound, Dual
 from rkbs._solver.certificate import final_search
+from rkbs._solver.conversions import atoms_of
 from rkbs._solver.iterate import Surrogate
 from rkbs._solver.pool import Pool
 
@@ -75,7 +76,7 @@ def extreme() -> list[Problem]:
 def larger_search(solution: rkbs.Solution) -> float:
     """The dual objective after the final search has been repeated with other seeds."""
     problem, budget = solution._problem, Budget(None)
-    iterate = Surrogate.of(problem).at(problem.atoms(solution.function), budget)
+    iterate = Surrogate.of(problem).at(atoms_of(problem, solution.function), budget)
     dual = Dual(solution.dual[problem.rows], problem.lam, solution.dual_objective)
     bound = Bound(problem, iterate.surrogate.loss, dual)
     pool = Pool.of(problem, 12345, thetas=solution._pool)

@@ -11,6 +11,7 @@ from problems import synthetic
 from rkbs._base.budget import Budget
 from rkbs._losses import Squared
 from rkbs._solver import steps
+from rkbs._solver.conversions import atoms_of
 from rkbs._solver.effort import Effort
 from rkbs._solver.iterate import Surrogate
 from rkbs._solver.pool import Pool
@@ -25,7 +26,7 @@ def one_round(rows: int, atoms: int) -> tuple[float, float, float]:
     before = peak_megabytes()
     problem = posed(SPACE, *synthetic(rows, 8), Squared(), 1e-5 * rows, True)
     narrow = space_of(problem.narrow)
-    start = problem.atoms(None)._replace(
+    start = atoms_of(problem, None)._replace(
         thetas=narrow.sample(atoms), coefficients=np.full(atoms, 0.01)
     )
     budget, effort = Budget(None), Effort(slide=100, smoothing=0.01)

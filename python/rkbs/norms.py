@@ -12,6 +12,7 @@ from ._function.convert import cheapest
 from ._function.expansion import Expansion
 from ._losses import Equality
 from ._lp import highs
+from ._solver.conversions import atoms_of
 from ._solver.loop import solve
 from ._solver.pool import Pool
 from ._solver.posing import posed
@@ -88,7 +89,7 @@ def norm(
     problem = posed(f.space, X, f(X, settings.budget.threads), Equality(), 1.0, False)
     highs.check_size(problem.Y.size)
     problem = in_row_span(problem, settings.budget)
-    outcome = solve(Pool.of(problem, settings.seed), problem.atoms(f), settings)
+    outcome = solve(Pool.of(problem, settings.seed), atoms_of(problem, f), settings)
     if outcome.status not in ("converged", "stopped"):
         warnings.warn(
             f"The solve ended with status {outcome.status!r}, so the lower bound rests on a short "

@@ -7,6 +7,7 @@ from dataclasses import dataclass, replace
 
 from ._solver import loop
 from ._solver.certificate import Certificate, Proof
+from ._solver.conversions import atoms_of
 from ._solver.history import Status, relative_gap
 from ._solver.monitor import Monitor
 from ._solver.pool import Pool
@@ -107,7 +108,7 @@ def prove(
         return _proved(_tightened(earlier, pool, monitor), monitor)
 
     pool = Pool.of(problem, settings.seed, thetas=solution._pool)
-    start = problem.atoms(solution.function)
+    start = atoms_of(problem, solution.function)
     return announced(solution_of(loop.following_outliers(tighten_and_prove, pool, start, settings)))
 
 

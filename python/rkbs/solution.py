@@ -14,6 +14,15 @@ from ._base.checks import Array
 from ._function.expansion import Expansion
 from ._losses import Margin
 from ._solver.certificate import Proof
+from ._solver.conversions import (
+    atoms_of,
+    constraint_duals,
+    dual_on_given_points,
+    function_of,
+    given_dual,
+    given_thetas,
+    on_given_rows,
+)
 from ._solver.feasibility import closest, contradicting_rows
 from ._solver.history import Round, Status, relative_gap
 from ._solver.maximisers import maximisers
@@ -171,7 +180,7 @@ class Solution:
         space = self._problem.wide
         remedy = "With a rectifier, a last width of 1 gives the same solution."
         checks.result_size("The pool", (len(self._pool), space.n_parameters), remedy)
-        return checks.frozen(self._problem.widened(self._pool))
+        return checks.frozen(given_thetas(self._problem, self._pool))
 
     @functools.cached_property
     def peaks(self) -> Peaks:
@@ -180,8 +189,8 @@ class Solution:
         They are the known part of the paper's set (56).
         """
         problem = self._problem
-        atoms = problem.atoms(self.function).thetas
-        pool = Pool.of(problem.on_given_rows(), 0, thetas=self._pool)
+        atoms = atoms_of(problem, self.function).thetas
+        pool = Pool.of(on_given_rows(problem), 0, thetas=self._pool)
         return maximisers(pool, self._on_points, atoms, self.gap)
 
     @property
@@ -222,22 +231,22 @@ def solution_of(outcome: Outcome) -> Solution:
     It raises InterpolationError if no function met the rows that must be met exactly.
     """
     problem, best = outcome.problem, outcome.best
-    function = problem.function(best.atoms)
+    function = function_of(problem, best.atoms)
     if best.objective == np.inf:
         raise InterpolationError(_no_interpolant(outcome), function)
     objective = given_objective(problem, best.objective, best.atoms, best.Z)
     return Solution(
         function,
         objective,
-        problem.given_shape(outcome.C),
+        given_dual(problem, outcome.C),
         given_bound(problem, outcome.dual_objective, outcome.C),
         outcome.status,
         outcome.history,
         outcome.timings,
         outcome.pool.evidence,
-        problem.constraint_duals(outcome.C),
+        constraint_duals(problem, outcome.C),
         problem.detached(),
-        problem.on_given_points(outcome.C),
+        dual_on_given_points(problem, outcome.C),
         outcome.pool.thetas,
         outcome.proof,
         outcome.strict_gap,
@@ -252,7 +261,7 @@ def check_feasible(problem: Problem, settings: Settings) -> None:
             f"No function meets all of {problem.stack.described(rows, problem.rows)}: they "
             "contradict each other. This error's `function` comes closest. Correct or loosen them, "
             "or fit noisy observations with rkbs.regularize.",
-            problem.function(closest(problem, settings.seed, settings.budget)),
+            function_of(problem, closest(problem, settings.seed, settings.budget)),
         )
 
 

@@ -16,6 +16,7 @@ from ._function.expansion import Expansion
 from ._losses import Equality, Loss, Margin, resolve
 from ._lp import highs
 from ._solver.constraints import Constraint
+from ._solver.conversions import atoms_of
 from ._solver.effort import Effort
 from ._solver.intercepts import Intercept
 from ._solver.loop import solve
@@ -485,7 +486,7 @@ def path(
     problem = pose(constraints=constraints)
     check_feasible(problem, settings)
     problem = in_row_span(problem, settings.budget)
-    atoms, pool = problem.atoms(start), Pool.of(problem, settings.seed)
+    atoms, pool = atoms_of(problem, start), Pool.of(problem, settings.seed)
     if lams is None:
         count = checks.integer("n_lams", n_lams, 1)
         grid = np.geomspace(1, checks.number("min_ratio", min_ratio, 0, 1), count)
@@ -525,4 +526,4 @@ def _solved(problem: Problem, start: Expansion | None, settings: Settings) -> So
         highs.check_size(problem.Y.size)
     check_feasible(problem, settings)
     problem = in_row_span(problem, settings.budget)
-    return solution_of(solve(Pool.of(problem, settings.seed), problem.atoms(start), settings))
+    return solution_of(solve(Pool.of(problem, settings.seed), atoms_of(problem, start), settings))

@@ -11,6 +11,7 @@ from numpy.typing import ArrayLike
 from ._base import checks
 from ._function.expansion import Expansion
 from ._losses import Loss, resolve
+from ._solver.conversions import atoms_of, function_of
 from ._solver.direct import solve_direct
 from ._solver.intercepts import Intercept
 from ._solver.posing import posed
@@ -117,9 +118,9 @@ def train(
     # atoms every unit is of use, so training works in the full space.
     problem = problem.within(problem.wide)
     found, complete = solve_direct(
-        problem, problem.atoms(start), count, steps, seed, settings.budget
+        problem, atoms_of(problem, start), count, steps, seed, settings.budget
     )
     if not complete:
         message = "time_limit cut the training short. Raise it, or go on with start=."
         warnings.warn(message, ConvergenceWarning, stacklevel=2)
-    return problem.function(found)
+    return function_of(problem, found)

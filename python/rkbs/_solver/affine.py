@@ -10,6 +10,7 @@ from .._base.budget import Budget
 from .._base.checks import Array
 from .._space.space import Space, kernel_of
 from .._space.workspace import Workspace
+from .conversions import atoms_of
 from .iterate import Iterate, Surrogate
 from .outliers import is_followed, winsorised
 from .problem import Atoms, Problem
@@ -138,7 +139,7 @@ def _minimiser(problem: Problem, inputs: Array, budget: Budget) -> Iterate:
     problem = replace(problem, space=space, workspace=workspace, lam=0.0, intercept=True)
     directions = np.eye(space.inputs * space.outputs, space.n_parameters)
     thetas = np.vstack([directions, -directions])
-    atoms = problem.atoms(None).offered(thetas)
+    atoms = atoms_of(problem, None).offered(thetas)
     proximal = max(problem.target_scale, float(np.abs(problem.Y - atoms.intercept).max()))
     multiplier = None
     for _ in range(_SETTINGS.multiplier_steps):

@@ -7,6 +7,7 @@ from . import finish
 from .affine import least_norm_interpolant
 from .constrained import Constrained
 from .continuation import AugmentedLagrangian, ColumnGeneration, Continuation, FallingLam
+from .conversions import atoms_of
 from .effort import FALL, INTERCEPT_ALONE, Effort
 from .incumbent import Incumbent
 from .iterate import Iterate, Surrogate
@@ -48,7 +49,7 @@ def begin(start: Atoms, pool: Pool, aim: float, budget: Budget) -> tuple[Continu
 
 def _easiest(pool: Pool, budget: Budget) -> Iterate:
     """Returns the best constant, under a surrogate at which no atom is worth its cost."""
-    problem, constant = pool.problem, pool.problem.atoms(None)
+    problem, constant = pool.problem, atoms_of(pool.problem, None)
     Z = problem.predict(constant, budget)
     if problem.loss.smooth:
         # This gives a constraint's row the same curvature as a row of the loss.

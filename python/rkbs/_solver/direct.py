@@ -12,6 +12,7 @@ import numpy as np
 
 from .._base.budget import Budget
 from .._base.seeds import key
+from .conversions import atoms_of
 from .effort import Effort
 from .incumbent import Incumbent
 from .iterate import Iterate
@@ -82,7 +83,7 @@ def solve_direct(
     was enough for every stage.
     """
     iterate = rough_start(problem, start, budget)
-    fallback = start if len(start.thetas) <= count else problem.atoms(None)
+    fallback = start if len(start.thetas) <= count else atoms_of(problem, None)
     best = Incumbent.of(iterate.surrogate.at(fallback, budget))
     growth_budget = budget.share(_SETTINGS.growing_time)
     iterate = _shrunk(iterate, count, growth_budget)

@@ -9,6 +9,7 @@ from numpy.typing import NDArray
 from .._base.budget import Budget
 from .._losses import NEITHER_SIDE, Violation, has_ceiling, has_floor
 from .._lp import highs
+from .conversions import atoms_of
 from .effort import FALL, Effort
 from .pool import Pool
 from .problem import Atoms, Problem
@@ -57,7 +58,7 @@ def closest(problem: Problem, seed: int, budget: Budget) -> Atoms:
     """Returns a function that about minimises the sum of squared violations of the exact rows."""
     sides = np.full_like(problem.Y, NEITHER_SIDE)
     sides[problem.exact] = problem.sides[problem.exact]
-    start = problem.atoms(None)
+    start = atoms_of(problem, None)
     problem = replace(
         problem, Y=problem.targets, loss=Violation(sides), offset=None, constraint_sides=None
     )

@@ -6,6 +6,7 @@ from dataclasses import dataclass, replace
 
 from .._base.budget import Budget
 from .._base.progress import ProgressBar
+from .conversions import function_of
 from .history import Progress, Round, Status
 from .incumbent import Incumbent
 from .iterate import Surrogate
@@ -118,7 +119,7 @@ class Monitor:
     def _ask(self) -> None:
         if (callback := self._settings.callback) and not self._stopped:
             last = self.history[-1] if self.history else Round(0, 0.0, 0.0, 0.0, 0, 0)
-            seconds, f = time.monotonic() - self._began, self._problem.function(self.best.atoms)
+            seconds, f = time.monotonic() - self._began, function_of(self._problem, self.best.atoms)
             values = last.number, seconds, self._objective(self.best), last.dual_objective
             self._stopped = bool(callback(Progress(*values, len(f.thetas), last.starts, f)))
         self._asked = time.monotonic()

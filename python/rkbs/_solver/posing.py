@@ -15,6 +15,7 @@ from .._losses import NEITHER_SIDE, Loss, Margin
 from .._space.space import Space, kernel_of
 from .._space.workspace import Workspace
 from .constraints import one_sided
+from .conversions import atoms_of
 from .intercepts import Intercept, checked_intercept, intercept_basis
 from .problem import Problem
 from .rough import rough_start
@@ -164,7 +165,7 @@ def _check_finite_intercept(problem: Problem) -> None:
     if not ((Y == 0) | (loss.labels & (Y == 1))).any():
         return
     problem = replace(problem, offset=None)
-    fitted = rough_start(problem, problem.atoms(None), Budget(1))
+    fitted = rough_start(problem, atoms_of(problem, None), Budget(1))
     if fitted.loss < _SEPARATED * (problem.weights[problem.loss_rows] @ Y.max(axis=1) or 1.0):
         raise ValueError(
             "The unpenalised term alone separates the labels, or the counts of 0 from the others, "

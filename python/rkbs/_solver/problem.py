@@ -10,15 +10,12 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from .._base import checks
 from .._base.budget import Budget
 from .._base.checks import Array
 from .._base.native import core
-from .._function.convert import narrowed, unsigned
-from .._function.expansion import Expansion, is_scaled, needs_on
 from .._losses import Equality, Limits, Loss, has_ceiling, has_floor
 from .._space.kernel import Kernel
-from .._space.space import Space, kernel_of, space_of
+from .._space.space import Space, kernel_of
 from .._space.workspace import Workspace
 from .intercepts import InterceptBasis
 from .stack import Stack
@@ -168,7 +165,7 @@ class Problem:
 
     def curvature(self, Z: Array) -> float:
         """About the largest second derivative of a smooth loss, near these predictions."""
-        return self.loss.curvature(Z[self.loss_rows] + self._offset)
+        return self.loss.curvature(Z[self.loss_rows] + self.offset_or_zero)
 
     def predict(self, atoms: Atoms, budget: Budget) -> Array:
         return self.workspace.native.predict(atoms, budget.control())
@@ -203,7 +200,7 @@ class Problem:
     def targets(self) -> Array:
         """Y less any offset. A loss with a corner has its corner at these predictions."""
         targets = self.Y.copy()
-        targets[self.loss_rows] -= self._offset
+        targets[self.loss_rows] -= self.offset_or_zero
         return targets
 
     def residual(self, Z: Array | float) -> Array:
@@ -288,125 +285,6 @@ class Problem:
         """
         return thetas[self.leaders(thetas, radius, budget) == np.arange(len(thetas))]
 
-    def atoms(self, start: Expansion | None) -> Atoms:
-        """Converts a user's `start` to the solver's atoms. None gives a constant function."""
-        if start is None:
-            return Atoms(self.narrow.no_atoms, np.zeros(0), self._first_intercept())
-        if not isinstance(start, Expansion):
-            raise ValueError(
-                f"start must be an Expansion, such as solution.function, got {type(start)}."
-            )
-        if is_scaled(start):
-            raise ValueError(
-                "start scales its inputs or outputs, as an estimator's function does. Pass "
-                "Expansion(f.space, f.thetas, f.coefficients), and scale the data as f does."
-            )
-        start = start.embed(self.space)
-        atoms = unsigned(self.wide, start.thetas, start.coefficients)
-        if self.narrow.widths != self.wide.widths:
-            atoms = narrowed(self.wide, *atoms)
-        if self.basis is not None:
-            thetas = _first_layer_times(self.wide.narrow, atoms[0], self.basis.T)
-            factors = np.exp(self.wide.narrow.log_rho(atoms[0]) - self.narrow.log_rho(thetas))
-            atoms = thetas, atoms[1] * factors
-        return Atoms(*atoms, self._intercept_of(start)).alive()
-
-    def function(self, atoms: Atoms) -> Expansion:
-        """Returns the atoms as an Expansion in the user's space, with `level` added back.
-
-        The precision that the function needs is judged before the atoms are padded with zeros to
-        the user's widths, since that is cheaper.
-        """
-        intercept, slope = self.affine_terms(atoms)
-        used = atoms.coefficients != 0
-        kernel, thetas = self._on_given_inputs(atoms.thetas)
-        unpadded = Expansion(
-            space_of(kernel), thetas[used], atoms.coefficients[used], intercept, slope=slope
-        )
-        needs = needs_on(unpadded, self.X if self.basis is None else self.given_X)
-        thetas = self.wide.padded(kernel.unpack(thetas))
-        return Expansion(
-            self.space,
-            thetas,
-            atoms.coefficients,
-            intercept,
-            slope=slope,
-            vector=self.vector,
-            _needs=needs,
-        )
-
-    def widened(self, thetas: Array) -> Array:
-        """Thetas of the narrow space as thetas of the user's space."""
-        kernel, thetas = self._on_given_inputs(thetas)
-        return self.wide.padded(kernel.unpack(thetas))
-
-    def on_given_rows(self) -> Problem:
-        """A copy whose observations are the values at `given_X`. It is for dual functions only."""
-        X = self.given_X
-        if self.basis is not None:
-            X = np.einsum("ji,ki->jk", X, self.basis)
-        return replace(self, workspace=Workspace(self.narrow, X), stack=None)
-
     @property
-    def _offset(self) -> Array | float:
+    def offset_or_zero(self) -> Array | float:
         return 0.0 if self.offset is None else self.offset
-
-    def _first_intercept(self) -> Array:
-        """The intercept whose predictions come closest to a constant that suits the loss."""
-        constant = self.loss.first_intercept(self.Y[self.loss_rows], self.vector) * self.intercept
-        if self.is_plain or not self.intercept:
-            return constant
-        wanted = np.broadcast_to(constant, self.Y[self.loss_rows].shape) - self._offset
-        return np.linalg.lstsq(self.unpenalised[self.loss_rows], wanted)[0].astype(float).ravel()
-
-    def _intercept_of(self, f: Expansion) -> Array:
-        """Returns the part of f's intercept and slope that this problem leaves unpenalised."""
-        constant = (f.intercept - self.level) * self.intercept
-        if not self.intercept_basis:
-            return constant
-        terms = np.vstack([constant, f.slope.T]) if self.intercept_basis.linear else constant[None]
-        return np.einsum("ai,ik->ak", self.intercept_basis.to_coordinates, terms).ravel()
-
-    def affine_terms(self, atoms: Atoms) -> tuple[Array, Array | float]:
-        """The intercept and the slope of the function that the user gets."""
-        if not self.intercept_basis:
-            return atoms.intercept + self.level, 0.0
-        coordinates = atoms.intercept.reshape(-1, self.space.outputs)
-        terms = np.einsum("ia,ak->ik", self.intercept_basis.to_terms, coordinates)
-        slope = terms[1:].T if self.intercept_basis.linear else 0.0
-        return terms[0] + self.level, slope
-
-    def _on_given_inputs(self, thetas: Array) -> tuple[Kernel, Array]:
-        """Returns the narrow kernel and these thetas, with any reduction of the inputs undone."""
-        if self.basis is None:
-            return self.narrow, thetas
-        kernel = replace(self.narrow, inputs=self.space.inputs)
-        return kernel, _first_layer_times(self.narrow, thetas, self.basis)
-
-    def given_shape(self, C: Array) -> Array:
-        """A dual in the shape and the units of the user's Y, with zeros for rows of no weight."""
-        full = np.zeros((self.stack.observations if self.stack else len(self.given_X), C.shape[1]))
-        scaled = C * self.stack.scales[:, None] if self.stack else C
-        np.add.at(full, self.rows, scaled[self.loss_rows])
-        return self._as_given(full)
-
-    def constraint_duals(self, C: Array) -> tuple[Array, ...]:
-        """Splits off from a dual the multipliers of each of the user's constraints."""
-        return tuple(map(self._as_given, self.stack.constraint_duals(C) if self.stack else ()))
-
-    def on_given_points(self, C: Array) -> Array:
-        """The dual with a row for each of `given_X`."""
-        return self.on_points(C) if self.stack else self.given_shape(C).reshape(-1, C.shape[1])
-
-    def _as_given(self, values: Array) -> Array:
-        return checks.frozen(values[:, 0] if self.vector else values)
-
-
-def _first_layer_times(kernel: Kernel, thetas: Array, matrix: Array) -> Array:
-    """Returns the thetas with their first layer's weights multiplied by this matrix.
-
-    The product uses einsum, which starts no threads, unlike BLAS.
-    """
-    (W, b), *rest = kernel.unpack(thetas)
-    layers = [(np.einsum("nui,ij->nuj", W, matrix), b), *rest]
-    return replace(kernel, inputs=matrix.shape[1]).pack(layers)

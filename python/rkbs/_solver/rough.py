@@ -8,6 +8,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from .._base.budget import Budget
+from .conversions import atoms_of
 from .effort import INTERCEPT_ALONE, Effort
 from .iterate import Iterate, Surrogate
 from .pool import Pool
@@ -85,7 +86,7 @@ def largest_lam(pool: Pool, effort: Effort, budget: Budget) -> float:
     That is the highest peak of the dual function of the best constant.
     """
     problem = pool.problem
-    iterate = rough_start(problem, problem.atoms(None), budget, _SETTINGS.sharp)
+    iterate = rough_start(problem, atoms_of(problem, None), budget, _SETTINGS.sharp)
     height = pool.highest(iterate, budget)
     terms = problem.narrow.core_space.layer_radius * np.abs(problem.on_points(iterate.C)).sum()
     if height <= _SETTINGS.rounding * terms:

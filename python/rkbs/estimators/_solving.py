@@ -3,6 +3,7 @@
 from dataclasses import dataclass, replace
 
 from .._base.budget import Budget
+from .._solver.conversions import atoms_of
 from .._solver.direct import solve_direct
 from .._solver.loop import solve
 from .._solver.pool import Pool
@@ -33,7 +34,7 @@ class Solver:
         """With `count` atoms, and whether the time sufficed."""
         problem = model.rough_problem(self.study, self.study.whole, self.lam, budget)
         problem = problem.within(problem.wide)
-        start = problem.atoms(model.function)
+        start = atoms_of(problem, model.function)
         atoms, complete = solve_direct(
             problem, start, count, _CUTTING_STEPS, self.study.seed, budget
         )

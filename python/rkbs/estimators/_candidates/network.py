@@ -8,6 +8,7 @@ import numpy as np
 from ..._base.budget import Budget
 from ..._base.checks import Array
 from ..._function.expansion import Expansion
+from ..._solver.conversions import affine_terms, atoms_of
 from ..._solver.effort import Effort
 from ..._solver.pool import Pool
 from ..._solver.problem import Atoms, Problem
@@ -107,7 +108,7 @@ class Network:
 
     def with_atoms(self, problem: Problem, atoms: Atoms) -> Self:
         """The model whose function is this point of one of its problems."""
-        return replace(self, state=atoms._replace(intercept=problem.affine_terms(atoms)[0]))
+        return replace(self, state=atoms._replace(intercept=affine_terms(problem, atoms)[0]))
 
     def predict(self, study: Study, rows: Subset, budget: Budget) -> Array:
         Z = self.function(self._inputs(study, rows), budget.threads)
@@ -157,7 +158,7 @@ class Network:
 
     def start(self, problem: Problem) -> Atoms:
         """Its atoms as a point of the problem, or a constant if it has not been fitted."""
-        return problem.atoms(self.function if self.state else None)
+        return atoms_of(problem, self.function if self.state else None)
 
     def with_atoms_of(self, other: "Network") -> Self:
         """With the atoms of a model of fewer inputs, whose units differ only a little."""
@@ -314,6 +315,6 @@ def _guide(study: Study, ramps: Ramps, fold: int | None, budget: Budget) -> Guid
         rows = study.sample(study.training(fold), SAMPLE_ROWS)
         linear = Network(ramps, Space(len(ramps.source), study.table.Y.shape[1], ()))
         problem = linear.rough_problem(study.without_gradients(), rows, 1.0, budget)
-        return boosted(rough_start(problem, problem.atoms(None), budget), study.seed, budget)
+        return boosted(rough_start(problem, atoms_of(problem, None), budget), study.seed, budget)
 
     return study.cached(("guide", ramps.straight, fold), boost)
