@@ -13,6 +13,7 @@ from ._function.expansion import Expansion
 from ._losses import Equality
 from ._lp import highs
 from ._solver.conversions import atoms_of
+from ._solver.history import REMEDIES
 from ._solver.loop import solve
 from ._solver.pool import Pool
 from ._solver.posing import posed
@@ -90,10 +91,10 @@ def norm(
     highs.check_size(problem.Y.size)
     problem = in_row_span(problem, settings.budget)
     outcome = solve(Pool.of(problem, settings.seed), atoms_of(problem, f), settings)
-    if outcome.status not in ("converged", "stopped"):
+    if outcome.status in REMEDIES:
         warnings.warn(
             f"The solve ended with status {outcome.status!r}, so the lower bound rests on a short "
-            "search and may be too high. Raise the limit or tol.",
+            f"search and may be too high. {REMEDIES[outcome.status]}.",
             ConvergenceWarning,
             stacklevel=2,
         )

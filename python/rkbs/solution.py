@@ -24,7 +24,7 @@ from ._solver.conversions import (
     on_given_rows,
 )
 from ._solver.feasibility import closest, contradicting_rows
-from ._solver.history import Round, Status, relative_gap
+from ._solver.history import REMEDIES, Round, Status, relative_gap
 from ._solver.maximisers import maximisers
 from ._solver.outcome import Outcome
 from ._solver.outliers import given_bound, given_objective
@@ -33,12 +33,6 @@ from ._solver.problem import Problem
 from ._solver.settings import Settings
 from ._space.dual import DualFunction
 from ._space.search import Evidence, Peaks
-
-_ADVICE = {
-    "time_limit": "Raise time_limit or tol, or go on with start=solution.function.",
-    "round_limit": "Raise max_rounds or tol, or go on with start=solution.function.",
-    "stalled": "Raise tol, which may be beyond double precision here, or standardise X.",
-}
 
 
 class ConvergenceWarning(UserWarning):
@@ -270,14 +264,15 @@ def announced(solution: Solution) -> Solution:
 
     A public function must call this directly, so that the warning points at the user's line.
     """
-    if solution.status in _ADVICE:
+    if solution.status in REMEDIES:
         gap = f"{solution.gap:.2g}"
         if (strict := f"{solution._strict_gap:.2g}") != gap:
             gap += f", but {strict} against the part of the objective that the fit can change"
+        resume = "" if solution.status == "stalled" else ", or go on with start=solution.function"
         warnings.warn(
             f"The solve ended with status {solution.status!r}, before a gap within tol was "
             f"confirmed. The {solution._certainty} gap is {gap}. "
-            f"{_ADVICE[solution.status]}",
+            f"{REMEDIES[solution.status]}{resume}.",
             ConvergenceWarning,
             stacklevel=3,
         )

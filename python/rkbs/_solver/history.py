@@ -9,6 +9,12 @@ from typing import Literal
 from .._function.expansion import Expansion
 
 Status = Literal["converged", "stationary", "time_limit", "round_limit", "stalled", "stopped"]
+# A solve falls short if it ends with one of these statuses. It then warns, with this remedy.
+REMEDIES: dict[Status, str] = {
+    "time_limit": "Raise time_limit or tol",
+    "round_limit": "Raise max_rounds or tol",
+    "stalled": "Raise tol, which may be beyond double precision here, or standardise X",
+}
 
 
 def relative_gap(objective: float, dual_objective: float, scale: float = math.inf) -> float:
