@@ -6,6 +6,7 @@
 
 #include "rkbs/fit/refit.hpp"
 #include "rkbs/fit/slide.hpp"
+#include "rkbs/network/blend.hpp"
 #include "rkbs/network/expansion.hpp"
 #include "rkbs/network/kernel.hpp"
 #include "rkbs/proof/proof.hpp"
@@ -139,6 +140,13 @@ void arguments() {
       [&] { search(space, wide, kCornerDual, 1); },
       [&] { search(space, kCorner, wide, 1); },
       [&] { search(space, kCorner, kCornerDual * NAN, 1); },
+      [&] {
+        const Persistence persistence{1, 1, 0.01, 1};
+        PeakFinder(space, kCorner)
+            .find(kCornerDual, {}, {0, 64, 0.2, 1e-8}, persistence, 7, control);
+      },
+      [&] { Ramps(Indices::Zero(1), Vector::Zero(1), Vector::Zero(1), wide, wide, wide, 1); },
+      [&] { Ramps(Indices::Zero(3), Vector::Zero(3), Vector::Zero(3), kCorner, wide, wide, 1); },
       [&] { decide(space, kCorner, wide, 1, 1, 1, control); },
   };
   for (const auto& call : calls) {

@@ -32,7 +32,8 @@ class Tickets {
 };
 
 // The thread count, deadline and interrupt callback of one call into the core. It must be
-// constructed on the thread that makes the call.
+// constructed on the thread that makes the call. Once it has expired or a worker has thrown, it
+// stays expired, so the next call needs a new one.
 class Control {
  public:
   // The deadline is `seconds` from now. `interrupt` is polled on the calling thread about every

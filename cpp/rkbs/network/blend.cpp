@@ -30,6 +30,13 @@ Ramps::Ramps(Indices source, Vector missing, Vector offset, const Matrix& low, c
       steepness_(low_.size()),
       height_(low_.size()),
       softness_(softness) {
+  const Index features = source_.size();
+  require(missing_.size() == features && offset_.size() == features && height.rows() == features,
+          "ramps need a source, a missing value, an offset and a row of heights for each feature");
+  for (const Matrix* each : {&low, &width}) {
+    require(each->rows() == features && each->cols() == height.cols(),
+            "low, width and height must have the same shape");
+  }
   for (Index i = 0, at = 0; i < source_.size(); ends_[i++] = at) {
     for (Index k = 0; k < height.cols(); ++k) {
       if (height(i, k) == 0) continue;

@@ -87,6 +87,7 @@ Findings PeakFinder::find(const Matrix& C, const Known& known, const SearchBudge
           "C needs a finite entry for each row of X and output");
   require(budget.starts >= 0 && budget.finalists >= 0 && budget.accuracy > 0,
           "a search needs counts of 0 or more, and a positive accuracy");
+  require(budget.starts > 0 || !persistence, "a persistent search needs starts in each generation");
   observations_.space().check_thetas(known.parents);
   observations_.space().check_thetas(known.revisits);
   const Stages search(observations_, sampler_, C, budget.height, control);
