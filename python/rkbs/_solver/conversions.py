@@ -74,7 +74,7 @@ def given_thetas(problem: Problem, thetas: Array) -> Array:
 
 
 def on_given_rows(problem: Problem) -> Problem:
-    """A copy of the problem whose observations are the values at `given_X`. It is for dual functions only."""
+    """A copy of the problem that observes the values at `given_X`, for dual functions only."""
     X = problem.given_X
     if problem.basis is not None:
         X = np.einsum("ji,ki->jk", X, problem.basis)

@@ -1,9 +1,9 @@
 """An interpolant of several outputs, made by refitting the output layers of the atoms at hand.
 
 The linear program fixes each atom's direction among the outputs, so it needs an atom for every
-equation. If the output layers are free to change direction, an atom for every row is enough. Minimising the sum
-of their norms is a group-sparse problem, which iteratively reweighted least squares solves without
-a linear program.
+equation. If the output layers are free to change direction, an atom for every row is enough.
+Minimising the sum of their norms is a group-sparse problem, which iteratively reweighted least
+squares solves without a linear program.
 """
 
 from dataclasses import dataclass
@@ -37,7 +37,7 @@ _SETTINGS = _Settings()
 
 
 def can_refit(iterate: Iterate) -> bool:
-    """Returns whether `refitted` applies, which needs a large, plain interpolation and many atoms."""
+    """Whether `refitted` applies. It needs a large, plain interpolation and many atoms."""
     problem, atoms = iterate.problem, len(iterate.atoms.thetas)
     large = problem.Y.size > _SETTINGS.least_equations and problem.space.outputs > 1
     plain = (
