@@ -126,10 +126,10 @@ class RKBSEstimator(BaseEstimator):
             'RKBSRegressor, fitted under the squared loss'
         """
         check_is_fitted(self, "function_")
-        loss = self._result.record.targets.loss
+        loss = self._result.choice.record.targets.loss
         parameter = f" ({loss.parameter:g})" if loss.parameter else ""
         title = f"{type(self).__name__}, fitted under the {loss.name} loss{parameter}"
-        return Summary.of(title, [self._result.columns_section, *self._result.model_sections])
+        return Summary.of(title, [self._result.columns_section, *self._result.choice.sections])
 
     def _repr_mimebundle_(self, **options: Any) -> dict[str, str]:
         bundle = super()._repr_mimebundle_(**options)
@@ -178,14 +178,14 @@ class RKBSEstimator(BaseEstimator):
 
     def _adopt(self, result: Result, parameters: dict[str, Any], earlier: Result | None) -> None:
         """Sets the fitted attributes. A warm fit keeps those of the last comparison."""
-        self._result, report, solution = result, result.report, result.fit.solution
-        self.function_, self.fold_functions_ = result.function, result.fold_functions
+        self._result, report, solution = result, result.choice.report, result.fit.solution
+        self.function_, self.fold_functions_ = result.function, result.choice.fold_functions
         self.solution_, self.gap_ = solution, solution.gap if solution else None
         self.cv_results_, self.best_index_ = (
             (report.results, report.best_index) if report else (None, None)
         )
         self.lam_, self.scale_ = (report.lam, report.scale) if report else (self.lam, self.scale)
-        if not earlier or result.record is not earlier.record:
+        if not earlier or result.choice.record is not earlier.choice.record:
             self.best_params_ = parameters | {"recipe": report.recipe if report else None}
 
     def _validated(self, X: Any, y: Any, numeric: bool) -> tuple[Any, Any]:
@@ -228,7 +228,7 @@ class RKBSEstimator(BaseEstimator):
         if plain and X.shape[1] == state.get("n_features_in_") and "feature_names_in_" not in state:
             return X
         check_is_fitted(self, "function_")
-        columns = self._result.record.columns
+        columns = self._result.choice.record.columns
         if frames.is_mapping(X) or frames.is_records(X):
             if not columns.named:
                 raise ValueError("X has names, but the model was fitted without. Pass an array.")
@@ -242,7 +242,9 @@ class RKBSEstimator(BaseEstimator):
     def _lacks_only_ignored_columns(self, X: Any) -> bool:
         """Whether X is a frame of the fitted columns in their order, less some that are ignored."""
         f, X = self.function_, frames.as_table(X)
-        if not (isinstance(f, Blend) and self._result.record.columns.named and frames.is_frame(X)):
+        if not (
+            isinstance(f, Blend) and self._result.choice.record.columns.named and frames.is_frame(X)
+        ):
             return False
         names = frames.read(X).names or ()
         dropped = set(f.ignored).difference(names)

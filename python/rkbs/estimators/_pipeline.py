@@ -23,7 +23,7 @@ from ._data.targets import Targets
 from ._explaining.background import synthetic_background
 from ._explaining.sections import columns_section, error_section, members_section
 from ._explaining.summary import Section
-from ._fitting import Fit, continued, members_of, rescaled_to_total, select_and_fit
+from ._fitting import Fit, Request, continued, members_of, rescaled_to_total, select_and_fit
 from ._request import parse_request
 from ._selection.report import Report, report_of
 from ._tasks.workers import Workers
@@ -31,19 +31,75 @@ from ._warm import Setup, WarmStartRecord
 
 
 @dataclass(frozen=True, eq=False)
+class ModelChoice:
+    """What the last cold fit learned in choosing its members. A warm fit passes it on unchanged."""
+
+    record: WarmStartRecord  # The data and the parameters on which the choice was made.
+    report: Report | None  # The comparison's scores, or None if the user named the model.
+    fold_functions: list[FittedExpansion | Blend]  # The chosen blend, as fitted to each fold.
+    sections: list[Section]  # The summary's sections on the members and their error.
+
+
+@dataclass(frozen=True, eq=False)
 class Result:
     """All that a fit leaves behind. The fitted attributes are derived from it."""
 
     function: FittedExpansion | Blend
-    blend: Blend  # the same function in the form that knows its errors
-    fold_functions: list[FittedExpansion | Blend]
+    blend: Blend  # `function` as a Blend, which is the form that can give intervals.
     fit: Fit
-    report: Report | None  # of the last comparison, if there was one
-    record: WarmStartRecord  # what that comparison was made on
-    sample: Array  # some rows, with one number for each column
-    weight: float  # the total of the rows that `fit` is for
-    columns_section: Section  # of the summary
-    model_sections: list[Section]  # The rest of the summary, as of the last comparison.
+    choice: ModelChoice
+    sample: Array  # Some of the training rows, with one number for each column.
+    weight: float  # The total weight of the training rows.
+    columns_section: Section  # The summary's section on the columns.
+
+
+@dataclass(frozen=True, eq=False)
+class _Task:
+    """The checked data and parameters of one call of `fit`."""
+
+    intake: Intake
+    request: Request
+    setup: Setup
+    loss: Loss
+    cv: Any
+    directions: Array | None  # The monotone direction of each column, if any has one.
+    vector: bool  # Whether a prediction is one number, with no axis for the outputs.
+    returns_expansion: bool  # Whether the user gets an Expansion in place of a Blend.
+
+    @classmethod
+    def of(cls, parameters: Mapping[str, Any], given: Given, loss: Loss, setup: Setup) -> "_Task":
+        columns = infer_columns(frames.read(given.X), parameters["categorical"], given.weights)
+        directions = checked_directions(parameters["monotonic_cst"], columns)
+        columns = without_cycles(columns, directions)
+        intake = Intake.of(columns, given)
+        # An Expansion cannot hold column names, accept missing values, apply a log link, or sort
+        # quantiles. A model that needs any of these is returned as a Blend.
+        transformed = loss.logarithmic or isinstance(loss, Quantiles)
+        has_missing = np.isnan(intake.table.X).any()
+        only_numbers = columns.numeric and not (columns.named or has_missing or transformed)
+        request = parse_request(parameters, only_numbers, monotone=directions is not None)
+        vector = np.ndim(given.y) == 1 and given.Y.shape[1] == 1 and not isinstance(loss, Quantiles)
+        returns_expansion = only_numbers and request.plan.single
+        return cls(
+            intake, request, setup, loss, parameters["cv"], directions, vector, returns_expansion
+        )
+
+    @property
+    def weight(self) -> float:
+        """The total weight of the rows."""
+        return float(self.intake.table.weights.sum())
+
+    def study(self, intake: Intake, targets: Targets, seed: int) -> Study:
+        """Scales the targets and makes the folds. A warm start passes the earlier encoding."""
+        study = intake.study(targets, self.cv, seed, not self.request.direct, self.directions)
+        # A single function must solve the problem as it was posed, so its rows are not reweighted.
+        weighted = isinstance(self.loss, Squared) and not self.request.plan.single
+        return study.weighted_by_precision() if weighted else study
+
+    def for_user(self, blend: Blend, sample: Array | None = None) -> FittedExpansion | Blend:
+        """The blend with a classifier's labels, and as an Expansion if one can hold it."""
+        blend = self.setup.classes.applied_to(blend) if self.setup.classes else blend
+        return as_expansion(blend, sample) if self.returns_expansion else blend
 
 
 def run(
@@ -56,70 +112,56 @@ def run(
     workers: Workers,
 ) -> Result:
     """Fits the data. With an `earlier` result that still suits them, it goes on from that."""
-    columns = infer_columns(frames.read(given.X), parameters["categorical"], given.weights)
-    directions = checked_directions(parameters["monotonic_cst"], columns)
-    columns = without_cycles(columns, directions)
-    intake = Intake.of(columns, given)
-    # An Expansion cannot hold column names, accept missing values, apply a log link, or sort
-    # quantiles. A model that needs any of these is returned as a Blend.
-    transformed = loss.logarithmic or isinstance(loss, Quantiles)
-    has_missing = np.isnan(intake.table.X).any()
-    only_numbers = columns.numeric and not (columns.named or has_missing or transformed)
-    request = parse_request(parameters, only_numbers, monotone=directions is not None)
-    weight = float(intake.table.weights.sum())
-    returns_expansion = only_numbers and request.plan.single
+    task = _Task.of(parameters, given, loss, setup)
+    warm = _warm_fit(task, earlier, workers) if earlier else None
+    return warm or _cold_fit(task, seed, workers)
 
-    def study_of(intake: Intake, targets: Targets, seed: int) -> Study:
-        study = intake.study(targets, parameters["cv"], seed, not request.direct, directions)
-        # A single function must solve the problem as it was posed.
-        weighted = isinstance(loss, Squared) and not request.plan.single
-        return study.weighted_by_precision() if weighted else study
 
-    def final(blend: Blend, sample: Array | None = None) -> FittedExpansion | Blend:
-        blend = setup.classes.applied_to(blend) if setup.classes else blend
-        return as_expansion(blend, sample) if returns_expansion else blend
-
-    fit = selection = None
-    if earlier and earlier.record.complete and (known := earlier.record.intake(setup, intake)):
-        study = study_of(known, earlier.record.targets, earlier.record.seed)
-        if earlier.record.suits(study, earlier.fit, workers.budget):
-            fit = continued(study, earlier.fit, weight / earlier.weight, request, workers)
-            intake, record, report = known, earlier.record, earlier.report
-            fold_functions, model_sections = earlier.fold_functions, earlier.model_sections
-    if fit is None:
-        vector = np.ndim(given.y) == 1 and given.Y.shape[1] == 1 and not isinstance(loss, Quantiles)
-        targets = intake.targets(loss, vector)
-        study = study_of(intake, targets, seed)
-        fit, selection = select_and_fit(study, request, workers)
-        record = WarmStartRecord.of(setup, intake, targets, seed, selection, fit.complete)
-        report, fold_functions = selection and report_of(selection, request.plan.lam), []
-        model_sections = [members_section([(request.plan.candidates[0], np.ones(1))])]
-
+def _cold_fit(task: _Task, seed: int, workers: Workers) -> Result:
+    """Compares the candidates, unless the request names one, and fits the chosen ones."""
+    plan, targets = task.request.plan, task.intake.targets(task.loss, task.vector)
+    study = task.study(task.intake, targets, seed)
+    fit, selection = select_and_fit(study, task.request, workers)
+    record = WarmStartRecord.of(task.setup, task.intake, targets, seed, selection, fit.complete)
     fit, factors = rescaled_to_total(study, fit, workers.budget)
-    if selection:
+    if selection is None:
+        sections = [members_section([(plan.candidates[0], np.ones(1))])]
+        choice = ModelChoice(record, None, [], sections)
+    else:
+        scaled = selection.scaled_by(factors)
         chosen = [(entry.choice.candidate, weight) for entry, weight in selection.chosen]
-        selection = selection.scaled_by(factors)
-        model_sections = [members_section(chosen), error_section(selection)]
-        folds = (members_of(selection, k) for k in range(len(selection.study.folds)))
-        fold_functions = [final(assembled(members, study)) for members in folds]
-    blend = assembled(fit.members, study, fit.errors)
-    if not request.plan.single:
+        folds = (members_of(scaled, k) for k in range(len(scaled.study.folds)))
+        fold_functions = [task.for_user(assembled(members, study)) for members in folds]
+        sections = [members_section(chosen), error_section(scaled)]
+        choice = ModelChoice(record, report_of(selection, plan.lam), fold_functions, sections)
+    return _result(task, task.intake, study, fit, choice, workers)
+
+
+def _warm_fit(task: _Task, earlier: Result, workers: Workers) -> Result | None:
+    """Refits the earlier members to the new data, or returns None if they no longer suit them."""
+    record = earlier.choice.record
+    intake = record.intake(task.setup, task.intake) if record.complete else None
+    if intake is None:
+        return None
+    study = task.study(intake, record.targets, record.seed)
+    if not record.suits(study, earlier.fit, workers.budget):
+        return None
+    fit = continued(study, earlier.fit, task.weight / earlier.weight, task.request, workers)
+    fit, _ = rescaled_to_total(study, fit, workers.budget)
+    return _result(task, intake, study, fit, earlier.choice, workers)
+
+
+def _result(
+    task: _Task, intake: Intake, study: Study, fit: Fit, choice: ModelChoice, workers: Workers
+) -> Result:
+    """Assembles the fitted members into a function, with its trends and its background rows."""
+    blend, seed = assembled(fit.members, study, fit.errors), choice.record.seed
+    if not task.request.plan.single:
         blend = with_trends(blend, study, workers.budget)
-    shuffled = np.random.default_rng(record.seed).permutation(len(intake.table.X))
+    shuffled = np.random.default_rng(seed).permutation(len(intake.table.X))
     sample = intake.table.X[shuffled[:PROBE_ROWS]]
     size = background_size(len(blend.columns) - len(blend.ignored))
-    background = synthetic_background(intake.table, intake.columns, size, record.seed)
-    function = final(with_background_and_precision(blend, background, sample), sample)
-    columns_table = columns_section(study, blend.ignored)
-    return Result(
-        function,
-        blend,
-        fold_functions,
-        fit,
-        report,
-        record,
-        sample,
-        weight,
-        columns_table,
-        model_sections,
-    )
+    background = synthetic_background(intake.table, intake.columns, size, seed)
+    function = task.for_user(with_background_and_precision(blend, background, sample), sample)
+    section = columns_section(study, blend.ignored)
+    return Result(function, blend, fit, choice, sample, task.weight, section)

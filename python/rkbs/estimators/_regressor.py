@@ -286,7 +286,7 @@ class RKBSRegressor(MultiOutputMixin, RegressorMixin, RKBSEstimator):
             >>> round(model.score([[2.5], [7.5]], [5, 15]), 3)
             1.0
         """
-        predictions, loss = self.predict(X, offset=offset), self._result.record.targets.loss
+        predictions, loss = self.predict(X, offset=offset), self._result.choice.record.targets.loss
         if not isinstance(loss, Quantiles):
             return float(r2_score(y, predictions, sample_weight=sample_weight))
         scores = [
