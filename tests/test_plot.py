@@ -26,6 +26,15 @@ def test_function_of_one_and_two_inputs():
     np.testing.assert_array_equal(ax.collections[-1].get_offsets(), X)
 
 
+def test_function_draws_a_classifiers_labels_as_indicators():
+    x = np.linspace(-1, 1, 30)[:, None]
+    labels = np.where(x[:, 0] > 0, "up", "down")
+    model = RKBSClassifier(widths=(1,), lam=0.1, scale=1.0).fit(x, labels)
+    curve, points = rkbs.plot.function(model, x, labels, output=1).lines
+    np.testing.assert_array_equal(points.get_ydata(), x[:, 0] > 0)
+    assert curve.get_ydata()[0] < 0.5 < curve.get_ydata()[-1]
+
+
 def test_convergence_and_paths():
     X, Y = data(40, 3)
     solutions = rkbs.path(rkbs.Space(3), X, Y, n_lams=3)

@@ -9,8 +9,9 @@ from matplotlib.axes import Axes
 from numpy.typing import ArrayLike
 
 from .._base import checks
+from .._base.checks import Array
 from .._tabular import frames
-from ._sources import columns_of, like, new_axes, predictions
+from ._sources import columns_of, final_step, like, new_axes, predictions
 
 _POINTS = 600, 150  # The number of grid points along each input, for one input and for two.
 # How far the picture extends beyond the data at each end, as a share of their range.
@@ -30,8 +31,9 @@ def function(
         X: A frame or an array with one or two columns of numbers. The picture covers their range,
             and 5% more at each end.
         Y: The targets of the rows of `X`, with a column for each output, or a vector for one
-            output. They are drawn as points beside a curve, and as the colours of the points on
-            contours.
+            output. For a classifier they may be its labels, which count as 1 for the class that is
+            drawn and 0 for the others. They are drawn as points beside a curve, and as the colours
+            of the points on contours.
         output: The position of the output to draw, from 0.
         ax: The Matplotlib axes to draw on. By default a new figure is made.
 
@@ -60,7 +62,7 @@ def function(
     table = predictions(f, like(X, [each.ravel() for each in grid]))
     output = checks.integer("output", output, 0, table.shape[1] - 1)
     values = table[:, output].reshape(grid[0].shape)
-    y = None if Y is None else checks.table("Y", Y, table.shape[1])[:, output]
+    y = None if Y is None else _targets(f, Y, table.shape[1])[:, output]
     ax = ax or new_axes()
     if len(columns) == 1:
         ax.plot(axes[0], values)
@@ -74,3 +76,11 @@ def function(
     ax.scatter(points[:, 0], points[:, 1], s=18, edgecolors="black", linewidths=0.5, **colours)
     ax.set(xlabel=names[0], ylabel=names[1])
     return ax
+
+
+def _targets(model: Any, Y: ArrayLike, outputs: int) -> Array:
+    """Y with a column for each output. A classifier's labels become indicators of its classes."""
+    classes = getattr(final_step(model), "classes_", None)
+    if classes is not None and np.ndim(Y) == 1:
+        Y = np.asarray(Y)[:, None] == classes
+    return checks.table("Y", Y, outputs)
