@@ -132,6 +132,17 @@ def test_version_3_opens_whole():
     np.testing.assert_allclose(f(rows), [6.002897444231477, 1.9999001250005035], rtol=1e-12)
 
 
+@pytest.mark.parametrize("name", ["classes", "counts", "quantiles"])
+def test_version_3_keeps_labels_links_and_quantiles(name):
+    """The rkbs that wrote each file computed the noted results from it."""
+    noted = json.loads(VERSION_1.with_name("version_3_outputs.json").read_text())
+    f, rows = rkbs.load(VERSION_1.with_name(f"version_3_{name}.npz")), noted["rows"]
+    options = {"offset": noted["offset"]} if name == "counts" else {}
+    np.testing.assert_allclose(f(rows, **options), noted[name], rtol=1e-9)
+    if name == "classes":
+        assert f.classes.tolist() == ["high", "low"]
+
+
 @pytest.mark.parametrize(
     "change",
     [{"aliases": [["x", 99]]}, {"levels": [1, 2]}, {"precision": "O"}, {"transitions": 3}],
