@@ -1,12 +1,14 @@
 """Time, memory and tables."""
 
+import contextlib
 import multiprocessing.pool
+import os
 import re
 import resource
 import sys
 import time
 import timeit
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from pathlib import Path
 from typing import Any, NamedTuple
 from unittest import mock
@@ -46,6 +48,17 @@ def isolated(function: Callable[..., Any], *arguments: Any, library: Path | None
     """Runs in a process of its own, whose peak memory is that of this call alone."""
     with processes(1, library) as pool:
         return pool.apply(function, arguments)
+
+
+@contextlib.contextmanager
+def one_core() -> Iterator[None]:
+    """Confines the processes that are started within it, and all their threads, to one core."""
+    cores = os.sched_getaffinity(0)
+    os.sched_setaffinity(0, {min(cores)})
+    try:
+        yield
+    finally:
+        os.sched_setaffinity(0, cores)
 
 
 def markdown(header: Sequence[str], rows: Iterable[Sequence[object]]) -> str:

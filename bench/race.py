@@ -1,12 +1,17 @@
-"""The least time to each objective level, for rkbs and for peers tuned to each budget."""
+"""The least time on one core to each objective level, for rkbs and for tuned peers.
 
+Beside its tables it writes race.csv, with the times to finer levels, from which charts.py draws.
+"""
+
+import csv
 import math
 import sys
 from collections.abc import Sequence
+from pathlib import Path
 from statistics import geometric_mean
 
 import numpy as np
-from measure import Setup, markdown
+from measure import Setup, isolated, markdown, one_core
 from peers import Adam, Settings, Trace, column_generation, lbfgs
 from problems import Problem, load
 
@@ -18,7 +23,10 @@ RACES = (
     "synthetic-100k",
     "mnist-5k",
 )
-LEVELS = (0.1, 0.05, 0.02, 0.01)  # above the best known objective
+METHODS = ("rkbs", "Adam", "SOAP", "L-BFGS")
+# A level is a share above the best known objective. The table has a few, and the chart has all.
+LEVELS = (0.1, 0.05, 0.02, 0.01)
+FINE_LEVELS = (2, 1.4, 1, 0.7, 0.5, 0.3, 0.2, 0.14, 0.1, 0.07, 0.05, 0.03, 0.02, 0.014, 0.01)
 TUNING_BUDGETS = 0.125 * 2.0 ** np.arange(7)  # seconds
 FEW_TRIALS = 4.0  # seconds: from this budget on, only the size and the rate still change
 LONG_BUDGETS = (16.0, 32.0, 64.0)  # for the better of Adam and SOAP, which is tuned no further
@@ -86,31 +94,44 @@ def gradient_methods(problem: Problem, target: float) -> list[list[Trace]]:
     return [traces for traces, _, _ in results]
 
 
-def regularised(problem: Problem) -> tuple[list[list[object]], float]:
-    """A row for each level, and the best peer's time over ours at the last, or its lower bound."""
-    targets = [(problem.reference or math.nan) * (1 + level) for level in LEVELS]
-    mine, atoms = zip(*(ours(problem, targets[-1], seed) for seed in SEEDS), strict=True)
-    peers = [*gradient_methods(problem, targets[-1]), [lbfgs(problem, LBFGS_SECONDS, atoms[0])]]
-    rows: list[list[object]] = []
-    for level, target in zip(LEVELS, targets, strict=True):
-        own = float(np.median([time_to(trace, target) for trace in mine]))
-        times = [min(time_to(trace, target) for trace in traces) for traces in peers]
-        ratio = min(*times, LONG_BUDGETS[-1]) / own
-        cells = [None if seconds == math.inf else seconds for seconds in times]
-        rows.append(
-            [
-                problem.name,
-                f"{level:.0%}",
-                own,
-                *cells,
-                ratio if any(cells) else f"over {ratio:.3g}",
-            ]
-        )
-        print(rows[-1], file=sys.stderr, flush=True)
-    return rows, ratio
+def raced(data: Path, name: str) -> dict[float, list[float]]:
+    """For each level, the seconds that each of METHODS takes to reach it, or infinity."""
+    problem = load(data, name)
+    targets = {level: (problem.reference or math.nan) * (1 + level) for level in FINE_LEVELS}
+    last = min(targets.values())
+    mine, atoms = zip(*(ours(problem, last, seed) for seed in SEEDS), strict=True)
+    peers = [*gradient_methods(problem, last), [lbfgs(problem, LBFGS_SECONDS, atoms[0])]]
+    return {
+        level: [
+            float(np.median([time_to(trace, target) for trace in mine])),
+            *(min(time_to(trace, target) for trace in traces) for traces in peers),
+        ]
+        for level, target in targets.items()
+    }
 
 
-def interpolation(problem: Problem) -> list[object]:
+def lead(own: float, *peers: float) -> float:
+    """The best peer's time over ours. It is a lower bound if no peer reached the level."""
+    return min(*peers, LONG_BUDGETS[-1]) / own
+
+
+def table_row(name: str, level: float, times: list[float]) -> list[object]:
+    cells = ["not reached" if seconds == math.inf else seconds for seconds in times]
+    ratio = lead(*times) if min(times[1:]) < math.inf else f"over {lead(*times):.3g}"
+    return [name, f"{level:.0%}", *cells, ratio]
+
+
+def write_curves(file: Path, races: dict[str, dict[float, list[float]]]) -> None:
+    with open(file, "w", encoding="utf-8", newline="") as stream:
+        writer = csv.writer(stream, lineterminator="\n")
+        writer.writerow(["problem", "level", *METHODS])
+        for name, race in races.items():
+            for level, times in race.items():
+                writer.writerow([name, level, *(f"{seconds:.3g}" for seconds in times)])
+
+
+def interpolation(data: Path, name: str) -> list[object]:
+    problem = load(data, name)
     target = 1.01 * (problem.reference or math.nan)
     own = float(np.median([time_to(ours(problem, target, seed)[0], target) for seed in SEEDS]))
     peer = math.inf
@@ -126,13 +147,13 @@ def interpolation(problem: Problem) -> list[object]:
 
 
 def run(setup: Setup, names: Sequence[str] = RACES) -> str:
-    tables, ratios = zip(*(regularised(load(setup.data, name)) for name in names), strict=True)
-    rows = [row for table in tables for row in table]
-    rows.append(
-        ["geometric mean, at least", f"{LEVELS[-1]:.0%}", *[None] * 4, geometric_mean(ratios)]
-    )
-    header = ["problem", "level", "rkbs, s", "Adam, s", "SOAP, s", "L-BFGS, s"]
-    first = markdown([*header, "best peer over rkbs"], rows)
-    rows = [interpolation(load(setup.data, "yacht-shallow"))]
-    header = ["problem", "rkbs to within 1%, s", "column generation, s", "ratio"]
-    return first + "\n" + markdown(header, rows)
+    with one_core():
+        races = {name: isolated(raced, setup.data, name) for name in names}
+        interpolating = isolated(interpolation, setup.data, "yacht-shallow")
+    write_curves(setup.out / "race.csv", races)
+    rows = [table_row(name, level, races[name][level]) for name in names for level in LEVELS]
+    mean = geometric_mean(lead(*race[LEVELS[-1]]) for race in races.values())
+    rows.append(["geometric mean, at least", f"{LEVELS[-1]:.0%}", *[None] * len(METHODS), mean])
+    header = ["problem", "level", *(f"{method}, s" for method in METHODS), "best peer over rkbs"]
+    second_header = ["problem", "rkbs to within 1%, s", "column generation, s", "ratio"]
+    return markdown(header, rows) + "\n" + markdown(second_header, [interpolating])
