@@ -1,5 +1,6 @@
-"""How interpolation grows with the rows, and beside another revision if one is given."""
+"""How the cost of interpolation grows with the rows, and beside another revision if given."""
 
+import time
 from pathlib import Path
 
 import numpy as np
@@ -8,7 +9,7 @@ from measure import Setup, isolated, markdown, peak_megabytes
 from problems import standardised, table
 
 CASES = (("airfoil", 300), ("airfoil", 700), ("airfoil", 1500), ("power", 3000))
-TIME_LIMIT = 1500  # seconds: enough for each case on one thread
+TIME_LIMIT = 2400  # seconds: enough for each case on one thread
 
 
 def interpolated(data: Path, name: str, rows: int) -> list[object]:
@@ -16,12 +17,13 @@ def interpolated(data: Path, name: str, rows: int) -> list[object]:
     distinct = np.sort(np.unique(X, axis=0, return_index=True)[1])
     chosen = np.random.default_rng(0).permutation(distinct)[:rows]
     X, Y = standardised(X[chosen]), standardised(Y[chosen])
+    began = time.process_time()
     try:
-        solution = rkbs.interpolate(rkbs.Space(X.shape[1]), X, Y, time_limit=TIME_LIMIT)
+        solution = rkbs.interpolate(rkbs.Space(X.shape[1]), X, Y, time_limit=TIME_LIMIT, threads=1)
     except rkbs.InterpolationError:
         return ["no interpolant in time", None, None, TIME_LIMIT, peak_megabytes()]
     outcome = solution.status, f"{solution.objective:.1f}", f"{solution.gap:.2%}"
-    return [*outcome, solution.history[-1].seconds, peak_megabytes()]
+    return [*outcome, time.process_time() - began, peak_megabytes()]
 
 
 def run(setup: Setup) -> str:
