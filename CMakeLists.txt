@@ -88,6 +88,12 @@ elseif(PROJECT_IS_TOP_LEVEL)
   foreach(name activations gradient peak threads refit proof arguments)
     add_test(NAME ${name} COMMAND rkbs_tests ${name})
   endforeach()
+  # These tests are built from the team's own sources, so that a build for ThreadSanitizer is quick.
+  add_executable(rkbs_team_tests cpp/tests/team.cpp cpp/rkbs/base/parallel.cpp cpp/rkbs/base/team.cpp)
+  target_include_directories(rkbs_team_tests PRIVATE cpp)
+  target_compile_features(rkbs_team_tests PRIVATE cxx_std_20)
+  target_link_libraries(rkbs_team_tests PRIVATE Eigen3::Eigen OpenMP::OpenMP_CXX Threads::Threads)
+  add_test(NAME team COMMAND rkbs_team_tests)
 
   include(GNUInstallDirs)
   include(CMakePackageConfigHelpers)
