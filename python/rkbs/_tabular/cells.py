@@ -13,8 +13,10 @@ from numpy.typing import NDArray
 
 from .._base.checks import Array
 
-EXACT_INTEGERS = 2**53  # From here on, several integers round to one double.
-_QUOTED_CHARACTERS = 60  # A message quotes this much of a cell, which is enough to find it.
+# A double holds every integer below this size. From here on, several integers round to one double.
+EXACT_INTEGERS = 2**53
+# The most characters of a cell that a message quotes. They are enough to find the cell.
+_QUOTED_CHARACTERS = 60
 _SECOND, _EPOCH = np.timedelta64(1, "s"), np.datetime64(0, "us")
 
 Kind = Literal["number", "date", "zoned date", "text"]
@@ -24,8 +26,8 @@ class Cells(NamedTuple):
     """The contents of one column.
 
     Attributes:
-        kind: What the cells hold. A column with no values is of numbers, unless it is typed as
-            dates.
+        kind: What the cells hold. A column with no values has the kind "number", unless its type
+            is a date's.
         values: A double for each row, or NaN if the cell is missing or an empty text. Dates and
             durations are in seconds, and a text is its position in `levels`.
         entries: Gives the cells of the given rows as Python objects. These keep what a double
@@ -44,7 +46,7 @@ class Cells(NamedTuple):
 
 
 def quoted(entry: Any) -> str:
-    """A cell as a message shows it."""
+    """Formats a cell for a message: a text is put in quotes, and a long cell is cut short."""
     text = repr(str(entry)) if isinstance(entry, str) else str(entry)
     return text if len(text) <= _QUOTED_CHARACTERS else f"{text[:_QUOTED_CHARACTERS]}..."
 
@@ -62,7 +64,10 @@ def is_interval(entry: Any) -> bool:
 
 
 def as_text(entry: Any) -> str:
-    """An entry of a text column. A number or an interval has one spelling, whatever its type."""
+    """Converts an entry of a text column to a string.
+
+    A number or an interval gets one spelling whatever its type, so that 1 and 1.0 are one level.
+    """
     if isinstance(entry, str):
         return entry
     if is_interval(entry):
@@ -88,7 +93,8 @@ def of_series(label: str, series: nw.Series[Any]) -> Cells:
         series, dtype = decoded, decoded.dtype
     if isinstance(dtype, nw.Int128 | nw.UInt128):  # NumPy has no such type.
         values = np.array(series.to_list(), object)
-    elif series.implementation.is_polars():  # Its `__array__` would pad every text to the longest.
+    elif series.implementation.is_polars():
+        # A polars series' `__array__` would pad every text to the length of the longest.
         values = series.to_native().to_numpy()
     else:
         values = series.to_numpy()
@@ -140,10 +146,11 @@ def of_iso_texts(label: str, texts: Cells) -> Cells:
 
 
 def _decoded(series: nw.Series[Any]) -> nw.Series[Any] | NDArray[np.object_]:
-    """Undoes the encodings whose meaning NumPy would lose. An array is a category's entries.
+    """Decodes a column whose encoding would lose its meaning in a conversion to NumPy.
 
-    These are Arrow's dictionaries, and pandas' periods and intervals, which Arrow and polars
-    store as bare numbers under an extension type.
+    Such encodings are Arrow's dictionaries, and pandas' periods and intervals, which Arrow and
+    polars store as bare numbers under an extension type. A dictionary of texts or a column of
+    Arrow's intervals is returned as an array of objects, and any other column as a series.
     """
     column, pandas, arrow = series.to_native(), get_pandas(), get_pyarrow()
     if series.implementation.is_polars() and arrow and isinstance(series.dtype, nw.Unknown):
@@ -157,7 +164,9 @@ def _decoded(series: nw.Series[Any]) -> nw.Series[Any] | NDArray[np.object_]:
             chunks = [chunk.dictionary_decode() for chunk in column.chunks]
             column = arrow.chunked_array(chunks, column.type.value_type)
         extension = getattr(column.type, "extension_name", None)
-        if extension == "pandas.interval":  # pandas would fill a gap between integers with garbage.
+        if extension == "pandas.interval":
+            # Only the valid rows are converted, since pandas would turn a missing interval of
+            # integers into garbage.
             intervals = np.full(len(column), None)
             intervals[column.is_valid().to_numpy()] = column.drop_null().to_pandas()
             return intervals
@@ -177,14 +186,14 @@ def _looked_up(chunk: Any) -> NDArray[np.object_]:
 def _of_objects(
     label: str, objects: list[Any], entries: Callable[[NDArray[np.intp]], list[Any]]
 ) -> Cells:
-    """Looks at each distinct object once."""
+    """Reads a column of Python objects. For speed, each distinct object is classified only once."""
     try:
         places = {entry: place for place, entry in enumerate(dict.fromkeys(objects))}
     except TypeError as error:
         raise TypeError(f"{label} must hold text, numbers or dates ({error}). Encode it.") from None
     codes = np.fromiter(map(places.__getitem__, objects), np.intp, len(objects))
     typed: list[tuple[Kind | None, Any]] = [
-        # Most objects are plain texts, and a call for each would slow a prediction down.
+        # Most objects are plain texts. Calling `_typed` for each would slow a prediction down.
         ("text", entry) if type(entry) is str and entry else _typed(label, entry)
         for entry in places
     ]
@@ -199,14 +208,15 @@ def _of_objects(
         levels = tuple(typed[place][1] for place in known)
         return Cells("text", positions[codes], entries, levels, is_interval(examples["text"]))
     if "zoned date" in examples and len(places) < len(objects):
-        # Python takes the two readings of an hour that a clock repeats for equal.
+        # When a clock is set back, an hour occurs twice. Python treats the two instants with one
+        # local time as equal, so `places` may have merged them, and each row is read on its own.
         typed, codes = [_typed(label, entry) for entry in objects], np.arange(len(objects))
     values = np.array([value for _, value in typed], float)[codes]
     return Cells(next(iter(examples), "number"), values, entries)
 
 
 def _typed(label: str, entry: Any) -> tuple[Kind | None, Any]:
-    """The kind of an entry, which is None if it is missing, and its value."""
+    """Returns an entry's kind and its value, or None and NaN if the entry is missing."""
     if isinstance(entry, str | bytes):
         text = entry.decode(errors="backslashreplace") if isinstance(entry, bytes) else str(entry)
         return ("text", text) if text else (None, np.nan)

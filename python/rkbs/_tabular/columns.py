@@ -1,4 +1,4 @@
-"""The raw columns that a blend takes, and their way to its bases."""
+"""The raw columns that a blend takes, and their conversion to numbers and then to bases."""
 
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, replace
@@ -13,8 +13,9 @@ from .cells import Cells, of_iso_texts, quoted
 from .encoding import Column, Ramps, expanded
 from .levels import Levels, is_empty
 
-# If this many rows hold a value and none is a level, the column is likely to be in another coding.
-# A few rows may well be all new.
+# A category gets a warning if at least this many rows hold a value and none holds a known level.
+# The column is then likely to be coded differently from training, whereas a few rows may all be new
+# by chance.
 _MANY_ROWS = 10
 
 _REMEDIES = {
@@ -27,7 +28,7 @@ _REMEDIES = {
 
 
 class NumpyOps:
-    """The `ops` of a column's formula, for arrays."""
+    """The NumPy implementation of the `ops` that the formulas in `encoding.py` take."""
 
     def __getattr__(self, name: str) -> Any:
         return getattr(np, {"constant": "asarray", "cat": "concatenate"}.get(name, name))
@@ -47,11 +48,18 @@ class NumpyOps:
 
 @dataclass(frozen=True, eq=False)
 class Columns:
-    """If they are `named`, a frame's columns are found by name, and otherwise by position."""
+    """The input columns of a model.
+
+    Attributes:
+        each: The description of each column.
+        named: Whether a frame's columns are found by name. Otherwise they are found by position.
+        optional: The positions of the columns that a frame may lack. An absent column is read as
+            missing values.
+    """
 
     each: tuple[Column, ...]
     named: bool
-    optional: frozenset[int] = frozenset()  # Those that a frame may lack. They then count as gaps.
+    optional: frozenset[int] = frozenset()
 
     @cached_property
     def names(self) -> tuple[str, ...] | None:
@@ -63,24 +71,25 @@ class Columns:
 
     @cached_property
     def owners(self) -> Any:
-        """The column of each base."""
+        """For each base, the position of the column that it comes from."""
         return np.repeat(np.arange(len(self.each)), [column.width for column in self.each])
 
     def numbers(self, X: Any, warn: bool = True) -> tuple[Array, bool]:
-        """One number for each column, and whether X was a single row without that axis.
+        """Encodes X as a table with one number for each column.
 
-        With `warn`, a category in which many rows hold no known level gets a warning.
+        The second result says whether X was a single row with no axis for the rows. With `warn`, a
+        category gets a warning if it has many unseen values and no known level.
         """
         plain = self.numeric and type(X) is np.ndarray and X.dtype.char == "d" and X.ndim == 2
-        rows, one = (
-            (X, False) if plain and X.size and X.shape[1] == len(self.each) else self._read(X, warn)
-        )
+        already_encoded = plain and X.size and X.shape[1] == len(self.each)
+        rows, one = (X, False) if already_encoded else self._read(X, warn)
         frames.check_finite(rows, self.names)
         return rows, one
 
     def with_unused_optional(self, all_ramps: Iterable[Ramps]) -> "Columns":
-        """These columns, of which all are optional that none of the ramps' features depend on."""
+        """A copy in which a column is optional unless a feature of `all_ramps` depends on it."""
         bases = np.concatenate([np.zeros(0, np.intp), *(ramps.used_bases for ramps in all_ramps)])
+        # The noise model also takes the predictions, which follow the bases and have no column.
         needed = self.owners[bases[bases < len(self.owners)]]
         return replace(self, optional=frozenset(range(len(self.each))) - set(needed.tolist()))
 
@@ -88,21 +97,24 @@ class Columns:
         return numbers if self.numeric else expanded(NumpyOps(), self.each, numbers)
 
     def chained(self, J: Array, numbers: Array) -> Array:
-        """Derivatives in the columns, from those in the bases. A category has none."""
+        """Applies the chain rule to turn a Jacobian in the bases into a Jacobian in the columns.
+
+        The derivative with respect to a category is 0.
+        """
         if self.numeric:
             return J
         slopes = []
         for column, x in zip(self.each, np.nan_to_num(numbers).T[:, :, None], strict=True):
-            rates, phases = column.waves
+            rates, phases = column.rates_and_phases
             angles = column.local(NumpyOps(), x) * rates + phases
             own = np.hstack([np.ones_like(x), rates * np.cos(angles)])
             slopes.append(own if column.table is None else np.zeros((len(x), column.width)))
-        firsts = np.searchsorted(self.owners, np.arange(len(self.each)))
-        return np.add.reduceat(J * np.hstack(slopes)[:, None], firsts, axis=2)
+        first_bases = np.searchsorted(self.owners, np.arange(len(self.each)))
+        return np.add.reduceat(J * np.hstack(slopes)[:, None], first_bases, axis=2)
 
     @cached_property
     def _levels(self) -> dict[int, Levels]:
-        """The look-up of each category, by its position."""
+        """Maps the position of each categorical column to the look-up of its levels."""
         return {
             j: Levels(frames.label(self.names, j), column)
             for j, column in enumerate(self.each)
@@ -110,9 +122,10 @@ class Columns:
         }
 
     def _read(self, X: Any, warn: bool) -> tuple[Array, bool]:
+        """The general case of `numbers`, for any X that is not already encoded."""
         count = len(self.each)
         if self.named and count > 1 and getattr(X, "ndim", 0) == 1 and hasattr(X, "keys"):
-            X = dict(X)  # one row of a pandas frame
+            X = dict(X)  # X is a pandas series that holds one row of a frame.
         frame = frames.read(X)
         one = len(frame.shape) == (1 if count > 1 or frame.names else 0)
         if frame.names is None and one:
@@ -133,7 +146,10 @@ class Columns:
         return numbers, one
 
     def _warn_if_unknown(self, j: int, found: Array, frame: frames.Frame, at: int | None) -> None:
-        """Column `at` of the frame gave the positions `found` among the levels of column j."""
+        """Warns if the model's column j has many unseen values and no known level.
+
+        `found` is the encoded column, which was read from column `at` of the frame.
+        """
         levels = self.each[j].levels
         if at is None or not levels or (found < len(levels)).any():
             return
@@ -146,7 +162,7 @@ class Columns:
             )
 
     def _positions(self, frame: frames.Frame) -> Sequence[int | None]:
-        """Where the frame has each column, or None for an optional one that it lacks."""
+        """The position in the frame of each column, or None for an absent optional column."""
         if self.names and frame.names:
             places = {name: at for at, name in enumerate(frame.names)}
             needed = (name for j, name in enumerate(self.names) if j not in self.optional)
@@ -161,7 +177,7 @@ class Columns:
         return list(range(len(self.each)))
 
     def _number(self, j: int, frame: frames.Frame, at: int | None) -> Array:
-        """Column j of the model, from column `at` of the frame."""
+        """Encodes column `at` of the frame as the model's column j, with a number for each row."""
         column = self.each[j]
         if at is None or column.kind == "blank":
             return np.full(frame.shape[0] if len(frame.shape) == 2 else 1, np.nan)
@@ -174,11 +190,12 @@ class Columns:
             return np.full(len(cells.values), np.nan)
         if cells.kind == "number" and j in self._levels:
             positions = self._levels[j].of_numbers(cells)
-            # Some rows of a column that mixed numbers with text may hold only its numbers. Other
-            # numbers are more likely texts that were misread, and have lost their leading zeros.
+            # A text column may have mixed numbers with text in training, and a batch may hold only
+            # the numbers, so numbers are accepted if all are known levels. Unknown numbers are more
+            # likely to be texts that were misread as numbers and lost their leading zeros.
             if column.kind == "code" or len(column.levels) not in positions:
                 return positions
-        row = _telling_row(cells)
+        row = _row_to_quote(cells)
         (entry,) = cells.entries(np.array([row]))
         raise ValueError(
             f"{frames.label(self.names, j)} has the {cells.kind} {quoted(entry)} in row {row}, but "
@@ -186,11 +203,11 @@ class Columns:
         )
 
 
-def _telling_row(cells: Cells) -> int:
-    """The row to quote from a column of the wrong kind.
+def _row_to_quote(cells: Cells) -> int:
+    """The row that an error should quote from a column of the wrong kind.
 
-    One stray text makes a file's reader take a whole column of numbers for text, so this is the
-    first text that is no number, if there is one.
+    One stray text makes a file's reader take a whole column of numbers for text. So the row is that
+    of the first text that is not a number, or else the first row with a value.
     """
     for position, entry in enumerate(cells.levels):
         try:

@@ -1,7 +1,11 @@
-"""The way from raw columns to a network's inputs, as records, with formulas for any `ops`.
+"""The records and formulas that turn raw columns into a network's inputs.
 
-Each column is first one number: itself, a date's seconds since 1970, or the position of its level.
-That expands to one or more *bases*, and each input of a network is a sum of ramps of one base.
+Each column is first encoded as one number: its own value, a date's seconds since 1970, or the
+position of its level. That number expands to one or more *bases*, and each input of a network is a
+sum of ramps of one base.
+
+The formulas take an object `ops` of array operations, which `_formats/network.py` describes, so
+that NumPy, PyTorch and ONNX can share them.
 """
 
 import math
@@ -13,14 +17,23 @@ import numpy as np
 from .._base.checks import Array
 from .._formats.network import Network
 
-# A code is a number that names a level. A blank column had no values, so that any will do.
+# A "code" column is a category whose levels are numbers. A "blank" column had no values in
+# training, so the model ignores whatever it holds.
 Kind = Literal["number", "blank", "date", "zoned date", "text", "code"]
 
-_PHASE = 1.0  # with none, dates half a period apart would make a sine of pure rounding
-_FAR = 1e30  # as in cpp/rkbs/network/blend.cpp
+# The phase of a date's first sine, in radians. With a phase of 0, dates at multiples of half a
+# period would all fall on zeros of the sine, which would then hold only rounding error.
+_PHASE = 1.0
+# The distance from a ramp, in ramp widths, to which inputs are clamped to prevent overflow. It
+# equals kFar in cpp/rkbs/network/blend.cpp.
+_FAR = 1e30
+# The bound on the size of an exponential's argument. Both exp(700) and exp(-700) are normal
+# doubles. It equals kLargestLog in cpp/rkbs/network/blend.cpp.
 LARGEST_LOG = 700.0
-STRAIGHT = 1e300  # At this softness a ramp never bends.
-SHARP = 1e-12  # This softness makes a ramp level right beyond its ends.
+# The softness of a ramp that continues as a straight line beyond its ends.
+STRAIGHT = 1e300
+# The softness of a ramp that is flat immediately beyond its ends.
+SHARP = 1e-12
 
 
 class Clock(NamedTuple):
@@ -34,11 +47,11 @@ class Clock(NamedTuple):
     offsets: Array
 
     def local(self, ops: Any, seconds: Any) -> Any:
-        """What the clock shows at these instants, in seconds since it showed 1970."""
+        """Converts seconds since 1970 in UTC to seconds since 1970 in local time."""
         if not len(self.starts):
             return seconds + float(self.offsets[0])
-        stretches = ops.rank(self.starts, ops.filled(seconds, 0.0))
-        return seconds + ops.lookup(self.offsets, stretches)
+        transitions_passed = ops.rank(self.starts, ops.filled(seconds, 0.0))
+        return seconds + ops.lookup(self.offsets, transitions_passed)
 
 
 class Column(NamedTuple):
@@ -50,11 +63,12 @@ class Column(NamedTuple):
         levels: The values of a category that the model tells apart.
         table: A category's bases. It has a row for each level, then one for any other value, and
             then one for a missing value.
-        periods: A date's bases are its seconds, and then two sines, a quarter of a cycle apart,
-            for each of these periods.
-        clock: The local time that those sines follow. Without one they follow the seconds.
-        aliases: Pairs of another spelling from training, or of a code's value in single
-            precision, and its row of `table`.
+        periods: The periods of a date's cycles, in seconds. A date's bases are its seconds, and
+            then two sines for each period, which are a quarter of a cycle apart.
+        clock: The time zone whose local time a date's sines follow. If it is None, they follow the
+            date's seconds as they are.
+        aliases: Pairs of a value and its row of `table`. The value is another spelling that
+            occurred in training, or a code rounded to single precision.
         precision: The floating-point type that codes had in training. A new code is rounded to it.
         verbatim: Whether a value must equal a level exactly, as in files before version 3.
     """
@@ -75,6 +89,7 @@ class Column(NamedTuple):
 
     @property
     def width(self) -> int:
+        """The number of bases that the column expands to."""
         return 1 + 2 * len(self.periods) if self.table is None else self.table.shape[1]
 
     @property
@@ -84,33 +99,42 @@ class Column(NamedTuple):
 
     @property
     def long_integers(self) -> bool:
-        """Whether some codes are too long for a double. Only those are kept as integers."""
+        """Whether some codes are too long for a double. No other code is kept as an `int`."""
         return any(isinstance(level, int) for level in self.levels)
 
     @property
-    def waves(self) -> tuple[Array, Array]:
-        """The rate and the phase of each of a date's sines."""
-        count = len(self.periods)
-        return 2 * math.pi / np.repeat(self.periods, 2), np.tile(
-            [_PHASE, _PHASE + math.pi / 2], count
-        )
+    def rates_and_phases(self) -> tuple[Array, Array]:
+        """The rate, in radians per second, and the phase of each of a date's sines."""
+        rates = 2 * math.pi / np.repeat(self.periods, 2)
+        phases = np.tile([_PHASE, _PHASE + math.pi / 2], len(self.periods))
+        return rates, phases
 
     def local(self, ops: Any, seconds: Any) -> Any:
         """The time that a date's sines follow."""
         return seconds if self.clock is None else self.clock.local(ops, seconds)
 
     def bases(self, ops: Any, x: Any) -> Any:
-        """From numbers whose last axis has length 1."""
+        """Expands the column's numbers x, whose last axis has length 1, to its bases."""
         if self.table is not None:
-            return ops.lookup(self.table, ops.sum(ops.filled(x, len(self.levels) + 1.0), -1))
+            # A missing value takes the table's last row. The sum only drops the last axis.
+            rows = ops.sum(ops.filled(x, len(self.levels) + 1.0), -1)
+            return ops.lookup(self.table, rows)
         if not self.periods:
             return x
-        rates, phases = map(ops.constant, self.waves)
+        rates, phases = map(ops.constant, self.rates_and_phases)
         return ops.cat([x, ops.sin(self.local(ops, x) * rates + phases)], -1)
 
 
 class Ramps(NamedTuple):
-    """cpp/rkbs/network/blend.hpp has the formula."""
+    """A feature map in which each feature is a sum of ramps of one base.
+
+    With x the base `source[i]`, feature i is `missing[i]` if x is NaN, and otherwise
+
+        offset[i] + sum over k of height[i, k] * ramp((x - low[i, k]) / width[i, k]).
+
+    `ramp(u)` equals u on [0, 1], and levels off outside: a signed distance t beyond either end adds
+    `t / (1 + |t| / softness)`. The core's version is in cpp/rkbs/network/blend.hpp.
+    """
 
     source: Any
     missing: Array
@@ -122,7 +146,7 @@ class Ramps(NamedTuple):
 
     @property
     def straight(self) -> bool:
-        """Whether the features are only shifted and scaled, however far from the data."""
+        """Whether each feature is its base shifted and scaled, even far from the data."""
         return self.softness == STRAIGHT
 
     @property
@@ -140,15 +164,17 @@ class Ramps(NamedTuple):
 
 
 class ExportedPart(NamedTuple):
+    """A `Part` whose function has been converted to the `Network` that the exports take."""
+
     ramps: Ramps
     network: Network
-    exponential: int  # 0, or the sign of the exponential that is taken of the network
+    exponential: int  # If this is 1 or -1, the value is exponential * exp(network).
 
 
 def total(
     ops: Any, terms: Sequence[ExportedPart], networks: Sequence[Callable[[Any], Any]], bases: Any
 ) -> Any:
-    """The sum of the terms, whose networks are computed by `networks`."""
+    """The sum of the terms at these bases. `networks[i]` evaluates the network of `terms[i]`."""
     values = []
     for (ramps, _, exponential), network in zip(terms, networks, strict=True):
         y = network(ramps.features(ops, bases))
@@ -159,7 +185,7 @@ def total(
 
 
 def expanded(ops: Any, columns: Sequence[Column], numbers: Any) -> Any:
-    """All the bases, from a table with one number for each column."""
+    """Expands a table with one number for each column to the table of all the bases."""
     if all(column.width == 1 and column.table is None for column in columns):
         return numbers
     parts = [column.bases(ops, ops.columns(numbers, [j])) for j, column in enumerate(columns)]

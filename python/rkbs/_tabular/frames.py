@@ -14,26 +14,35 @@ from .._base.checks import Array
 from . import cells
 from .cells import EXACT_INTEGERS, Cells
 
-LARGEST = 1e300  # Differences of values up to this size are still finite.
-_LISTED = 30  # A message lists this many names, which fill a few lines.
+# The largest absolute value that the data may have. Differences of such values are still finite.
+LARGEST = 1e300
+# The most names or levels that a message lists. They fill a few lines.
+_LISTED = 30
 
 
 class Frame(NamedTuple):
-    """A column is read when it is asked for, so that one that is not needed can hold anything."""
+    """A table whose columns are read on demand, so that an unneeded column can hold anything.
+
+    Attributes:
+        names: The names of the columns, or None if they have none.
+        shape: The shape of X. A mapping that holds a single row has no axis for the rows.
+        cells: Reads the column at a given position.
+        numbers: The whole table if X is an array of numbers, and otherwise None.
+    """
 
     names: tuple[str, ...] | None
     shape: tuple[int, ...]
     cells: Callable[[int], Cells]
-    numbers: Array | None = None  # The whole table, if it is an array of numbers.
+    numbers: Array | None = None
 
 
 def label(names: tuple[str, ...] | None, column: int) -> str:
-    """How an error names a column."""
+    """The words with which a message names a column."""
     return f"Column {names[column]!r}" if names else f"Column {column}"
 
 
 def listed(values: Sequence[Any]) -> str:
-    """Names or levels as a message lists them."""
+    """Formats names or levels for a message. A long list is cut short."""
     rest = len(values) - _LISTED
     shown = ", ".join(map(cells.quoted, values[:_LISTED]))
     return f"[{shown}]" if rest <= 0 else f"[{shown}] and {rest:,} more"
@@ -45,7 +54,7 @@ def is_frame(X: Any) -> bool:
 
 
 def is_sparse(X: Any) -> bool:
-    """Whether X is a sparse matrix of SciPy's, which need not be imported for this."""
+    """Whether X is a SciPy sparse matrix. The test does not import SciPy."""
     return hasattr(X, "tocsr")
 
 
@@ -55,14 +64,15 @@ def is_records(X: Any) -> bool:
 
 
 def is_mapping(X: Any) -> bool:
-    """Whether X maps names to columns, or to one row. One kind of sparse matrix is a dict too."""
+    """Whether X maps names to columns or to one row. A sparse matrix that is a dict is excluded."""
     return isinstance(X, Mapping) and not is_sparse(X)
 
 
 def as_table(X: Any) -> Any:
-    """Turns pyarrow's record batch or table into a table of its data, and leaves all else as it is.
+    """Turns a pyarrow record batch or table into a table without index columns.
 
-    pyarrow keeps the unnamed index of a pandas frame in an extra column, which is no feature.
+    pyarrow keeps the unnamed index of a pandas frame in an extra column, which is not a feature.
+    Any other X is returned as it is.
     """
     arrow = get_pyarrow()
     if arrow is None or not isinstance(X, arrow.Table | arrow.RecordBatch):
@@ -73,7 +83,7 @@ def as_table(X: Any) -> Any:
 
 
 def as_array(X: Any) -> NDArray[Any]:
-    """X as an array, with masked entries missing, and with texts and long integers as objects."""
+    """Converts X to an array, in which masked entries are None and texts are Python objects."""
     if is_sparse(X):
         checks.result_size("The dense form of X", X.shape, "Keep fewer columns.")
         return X.toarray()
@@ -87,7 +97,7 @@ def as_array(X: Any) -> NDArray[Any]:
 
 
 def read(X: Any) -> Frame:
-    """An array may have any number of axes: the caller knows what those mean."""
+    """Wraps X as a `Frame`. An array may have any number of axes, which the caller interprets."""
     if is_mapping(X):
         return _of_mapping(X)
     if is_records(X):
@@ -121,13 +131,18 @@ def check_finite(values: Array, names: tuple[str, ...] | None, first_row: int = 
 
 
 def _of_list(X: list[Any] | tuple[Any, ...]) -> NDArray[Any]:
-    """NumPy alone would pad every text to the longest, and round integers beside a float."""
+    """Converts a list to an array, which holds Python objects where NumPy's types would not do.
+
+    NumPy alone would pad every text to the length of the longest, and would round a long integer in
+    a list that also has a float.
+    """
     nested = len(X) > 0 and all(issubclass(each, list | tuple) for each in set(map(type, X)))
     if nested and len(set(map(len, X))) > 1:
         raise ValueError("The rows differ in length.")
     entries = list(itertools.chain.from_iterable(X)) if nested else X
     types = set(map(type, entries))
-    if types == {float}:  # `fromiter` skips NumPy's type inference, which repays the scan above.
+    if types == {float}:
+        # `fromiter` skips NumPy's type inference, which makes up for the time to find `types`.
         array = np.fromiter(entries, float, len(entries))
         return array.reshape(len(X), -1) if nested else array
     if any(issubclass(each, str | bytes) for each in types):
@@ -138,7 +153,7 @@ def _of_list(X: list[Any] | tuple[Any, ...]) -> NDArray[Any]:
 
 
 def _chunked(column: Any) -> Any:
-    """Narwhals takes an Arrow array for a series only if it is chunked."""
+    """Wraps an Arrow array as a chunked array, the only form that narwhals takes for a series."""
     arrow = get_pyarrow()
     return arrow.chunked_array([column]) if arrow and isinstance(column, arrow.Array) else column
 
@@ -184,7 +199,7 @@ def _of_records(X: Sequence[Mapping[Any, Any]]) -> Frame:
 
 
 def _vector(values: Any) -> NDArray[Any] | nw.Series[Any]:
-    """One value of a mapping: a library's own column as a series, and all else as an array."""
+    """Converts a mapping's value to a series if it is a library's column, or else to an array."""
     if not hasattr(values, "to_numpy") or not hasattr(values, "__len__"):
         return as_array(values)
     series = nw.from_native(_chunked(values), pass_through=True, series_only=True)

@@ -14,23 +14,24 @@ from .._base.checks import Array
 from .cells import EXACT_INTEGERS, Cells, as_text, is_interval
 from .encoding import Column
 
-# White space, the last of which is U+3000, the spaces of no width that copied text picks up, and
-# the NUL with which fields of a fixed width are padded.
+# The characters that are stripped from the ends of a text. They are Unicode's white space, which
+# ends at U+3000, the zero-width spaces that copied text picks up, and the NUL that pads fixed-width
+# fields.
 _SPACES = "".join(filter(str.isspace, map(chr, range(0x3001)))) + "\u200b\u2060\ufeff\0"
 
 
 def trimmed(text: str) -> str:
-    """The text as a level shows it: composed, and without surrounding spaces."""
+    """The spelling that names a level: in Unicode's form NFC, and without surrounding spaces."""
     return unicodedata.normalize("NFC", text).strip(_SPACES)
 
 
 def normal_form(text: str) -> str:
-    """What texts share that differ only in their Unicode form and surrounding spaces."""
+    """A key that is equal for texts that differ only in Unicode form or surrounding spaces."""
     return unicodedata.normalize("NFKC", text).strip(_SPACES)
 
 
 def caseless(normal: str) -> str:
-    """What texts in normal form share that differ only in case."""
+    """A key that is equal for texts in `normal_form` that differ only in case."""
     return unicodedata.normalize("NFKC", normal.casefold())
 
 
@@ -42,7 +43,7 @@ def is_empty(cells: Cells) -> bool:
 
 
 def rounded(values: Sequence[Any], precision: str) -> list[float]:
-    """The numbers as they are after a passage through this floating-point type."""
+    """The numbers after rounding to the floating-point type that `precision` names."""
     with np.errstate(over="ignore"):
         return np.array(values, float).astype(precision).tolist()
 
@@ -50,7 +51,7 @@ def rounded(values: Sequence[Any], precision: str) -> list[float]:
 def distinct_codes(cells: Cells, rows: NDArray[np.intp]) -> tuple[list[Any], NDArray[np.intp]]:
     """The distinct numbers in these rows, and the position of each row's number among them.
 
-    They are floats, except for integers that are too long for a double to hold.
+    The numbers are floats, except for integers that are too long for a double to hold.
     """
     distinct, positions = np.unique(cells.values[rows], return_inverse=True)
     if not len(rows) or max(-distinct[0], distinct[-1]) < EXACT_INTEGERS:
@@ -70,7 +71,7 @@ def _is_float(entry: Any) -> bool:
 
 
 def _version_2_text(entry: Any) -> str:
-    """An entry of a text column, as the models in files of version 2 expect it."""
+    """Converts an entry of a text column to the string that a model of version 2 expects."""
     return str(entry) if isinstance(entry, str) or is_interval(entry) else f"{float(entry):.15g}"
 
 
@@ -83,10 +84,10 @@ def _grouped(keys: Iterable[Any]) -> dict[Any, list[int]]:
 
 
 class Levels:
-    """Looks up the levels of one category.
+    """Looks up values among the levels of one category.
 
-    A result is the position of a level, or the count of the levels for any other value, or NaN
-    for a missing one.
+    The result for a value is the position of its level. It is the number of levels for an unseen
+    value, and NaN for a missing value.
     """
 
     def __init__(self, label: str, column: Column) -> None:
@@ -100,12 +101,12 @@ class Levels:
         self._roundings: dict[str, dict[Any, list[int]]] = {}
 
     def of_texts(self, cells: Cells) -> Array:
-        """The position of each row of a text column."""
+        """Looks up each row of a text column."""
         found = np.array([*self._of_entries(cells.levels), np.nan])
         return found[np.fmin(cells.values, len(cells.levels)).astype(np.intp)]
 
     def of_numbers(self, cells: Cells) -> Array:
-        """The position of each row of a column of numbers."""
+        """Looks up each row of a column of numbers."""
         rows = np.flatnonzero(~np.isnan(cells.values))
         codes, which = distinct_codes(cells, rows)
         if self._column.kind == "text":
@@ -119,9 +120,12 @@ class Levels:
         return positions
 
     def _of_entries(self, entries: Sequence[Any]) -> list[float]:
+        """Matches each entry by its exact spelling, then by its normal form, then ignoring case."""
         if self._column.verbatim:
             return [self._exact.get(_version_2_text(entry), self._unseen) for entry in entries]
-        if not self._column.levels:  # An identifier has many texts, and only its gaps matter.
+        if not self._column.levels:
+            # A column with no levels, such as an identifier, may have many distinct texts. They
+            # need no look-up, since all that matters is whether each is missing.
             return [self._unseen if as_text(each).strip(_SPACES) else np.nan for each in entries]
         found: list[float] = []
         for text in map(as_text, entries):
@@ -134,7 +138,10 @@ class Levels:
         return found
 
     def _of_codes(self, codes: list[Any], precision: str) -> list[float]:
-        """Compares each code with the levels in the narrower of their two types."""
+        """Looks up codes that came in the floating-point type `precision`.
+
+        A code is compared with the levels in the narrower of that type and the type in training.
+        """
         column = self._column
         if precision not in self._roundings:
             self._roundings[precision] = _grouped(rounded(column.levels, precision))
@@ -146,18 +153,19 @@ class Levels:
                 raise ValueError(
                     f"{self._label} has the value {code!r} as {precision}, which cannot tell the "
                     f"levels {[column.levels[at] for at in matches[:2]]} apart. Pass it in the "
-                    "type that it had in training. Integers with gaps need a nullable type."
+                    "type that it had in training. Integers with missing values need a nullable "
+                    "type."
                 )
             found.append(matches[0] if matches else self._exact.get(trained, self._unseen))
         return found
 
     @cached_property
     def _normal(self) -> dict[str, float]:
-        """The position for the normal form of each spelling. An empty one is missing."""
+        """Maps the normal form of each known spelling to its position, and an empty text to NaN."""
         return {normal_form(text): at for text, at in self._exact.items()} | {"": np.nan}
 
     @cached_property
     def _caseless(self) -> dict[str, int]:
-        """The levels that differ from all others by more than case."""
+        """Maps each level's caseless form to its position, unless two levels share that form."""
         groups = _grouped(caseless(normal_form(level)) for level in self._column.levels)
         return {key: positions[0] for key, positions in groups.items() if len(positions) == 1}

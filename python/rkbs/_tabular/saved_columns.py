@@ -9,7 +9,8 @@ from .._base import checks
 from .._formats import npz
 from .encoding import Clock, Column, Kind
 
-# In files before version 3, the waves follow UTC, and a value must equal a level exactly.
+# The values of the keys that a column lacks in a file before version 3. In such a file, a date's
+# cycles follow UTC, and a value must equal a level exactly.
 _BEFORE_VERSION_3: npz.Header = {
     "transitions": None,
     "aliases": [],

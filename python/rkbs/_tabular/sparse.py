@@ -10,13 +10,17 @@ from numpy.typing import NDArray
 from .._base.checks import Array
 from . import frames
 
-_COPIES = 6  # At its peak, a fit holds about this many copies of its dense table.
-_MOST_FITTED_ENTRIES = 2**24  # Those copies then take 0.8 GB, which any machine can spare.
-_BATCH_ENTRIES = 2**21  # A prediction makes this many entries dense at a time, which is 16 MB.
+# The approximate number of copies of its dense table that a fit holds at its peak.
+_COPIES = 6
+# The most entries, zeros included, of a sparse matrix that a fit accepts. The dense copies of such
+# a matrix take 0.8 GB, which any machine can spare.
+_MOST_FITTED_ENTRIES = 2**24
+# The number of entries that a prediction makes dense at a time. They take 16 MB.
+_BATCH_ENTRIES = 2**21
 
 
 def dense_for_fit(X: Any) -> NDArray[Any]:
-    """The dense form of a sparse matrix, unless a fit on it would take far more memory than X."""
+    """Converts a sparse matrix to a dense array, or raises ValueError if it is too large to fit."""
     if (entries := math.prod(X.shape)) > _MOST_FITTED_ENTRIES:
         raise ValueError(
             f"X is a sparse matrix of shape {X.shape}, and a fit takes at most "
