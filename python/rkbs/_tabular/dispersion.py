@@ -1,8 +1,9 @@
 """The distribution of a total under a log link, at any exposure.
 
-Held-out errors cannot be carried over to another exposure, since the total's shape changes with it:
-from mostly zeros to nearly normal. So with an offset, the total is taken to be compound
-Poisson-gamma, as the loss assumes, with a dispersion that is estimated on the held-out rows.
+Held-out errors cannot be carried over to another exposure, because the shape of a total's
+distribution changes with the exposure, from mostly zeros to nearly normal. So with an offset, the
+total is taken to be compound Poisson-gamma, as the loss assumes, with a dispersion that is
+estimated on the held-out rows.
 """
 
 from typing import NamedTuple, Self
@@ -17,16 +18,29 @@ from . import saved_arrays
 
 
 class Dispersion(NamedTuple):
-    """The noise of a total has the variance (scale * rate^(power/2) * exposure^(exponent/2))^2."""
+    """The noise of a total, as a function of its predicted rate and its exposure.
 
-    power: float  # Tweedie's power, from 1 for the Poisson loss to 2 for the gamma loss.
-    exponent: float  # It is 1 for a sum over independent units of exposure, and otherwise `power`.
-    scale: Array  # One for each output.
-    rate_error: Array  # The relative error of a predicted rate, which no exposure averages out.
-    fitted_with_offset: bool  # If not, held-out errors describe the rows whose exposure is 1.
+    The noise has the standard deviation `scale * rate^(power/2) * exposure^(exponent/2)`.
+
+    Attributes:
+        power: The Tweedie power, from 1 for the Poisson loss to 2 for the gamma loss.
+        exponent: The power of the exposure in the variance. It is 1 if a total is a sum over
+            independent units of exposure, and otherwise equals `power`.
+        scale: The square root of the dispersion parameter of each output.
+        rate_error: The relative error of a predicted rate, which does not average out as the
+            exposure grows.
+        fitted_with_offset: Whether the fit had an offset. If it had none, the held-out errors
+            describe the rows whose exposure is 1.
+    """
+
+    power: float
+    exponent: float
+    scale: Array
+    rate_error: Array
+    fitted_with_offset: bool
 
     def applies(self, exposures: Array) -> NDArray[np.bool_]:
-        """Where to use this in place of the held-out errors' quantiles."""
+        """A mask of the entries that use this distribution in place of the held-out quantiles."""
         return (exposures != 1) | self.fitted_with_offset
 
     def noise(self, rates: Array, exposures: Array) -> Array:
@@ -34,14 +48,16 @@ class Dispersion(NamedTuple):
         return self.scale * rates ** (self.power / 2) * exposures ** (self.exponent / 2)
 
     def interval(self, means: Array, deviations: Array, coverage: float) -> Array:
-        """The central interval, shape (m, t, 2), of totals with these means and deviations.
+        """Central intervals, of shape (m, t, 2), for totals with these means and deviations.
 
-        A total is 0 with Tweedie's probability, and otherwise gamma with the remaining moments.
+        A total is 0 with the probability that the Tweedie distribution gives. Otherwise it follows
+        a gamma distribution, which is chosen so that the total has the given mean and standard
+        deviation.
         """
         from scipy.special import gammaincinv
 
         squared_variation = np.square(deviations / means)[:, :, None]
-        positive = np.ones_like(squared_variation)
+        positive = np.ones_like(squared_variation)  # The chance that the total is not 0.
         if self.power < 2:
             positive = -np.expm1(-1 / ((2 - self.power) * squared_variation))
         shape = 1 / np.maximum((1 + squared_variation) * positive - 1, np.finfo(float).eps)

@@ -11,14 +11,25 @@ from . import saved_arrays
 
 
 class GridAxis(NamedTuple):
-    """A base that took a few values, each of them many times, as an axis of a grid does."""
+    """A base that took only a few values in training, each many times, like an axis of a grid.
+
+    Attributes:
+        base: The position of the base.
+        knots: The values that the base took, in ascending order.
+        errors: The error midway between each knot and the next, in multiples of `Spread.unit`:
+            shape (knots - 1, t).
+    """
 
     base: int
-    knots: Array  # Those values, in ascending order.
-    errors: Array  # The error midway between each knot and the next, in the spread's unit.
+    knots: Array
+    errors: Array
 
     def variance(self, bases: Array) -> Array:
-        """Shape (m, t). As an interpolant's error does, it vanishes at the knots."""
+        """The variance from interpolating, in squares of `Spread.unit`: shape (m, t).
+
+        The standard deviation is half a sine in each cell. Like an interpolant's error, it vanishes
+        at the knots, and it is largest midway between them.
+        """
         cells = len(self.errors)
         places = np.nan_to_num(np.interp(bases[:, self.base], self.knots, np.arange(cells + 1)))
         cell = np.minimum(places.astype(np.intp), cells - 1)

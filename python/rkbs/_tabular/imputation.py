@@ -1,4 +1,4 @@
-"""Multiple imputation: what a prediction could be if a gap or a new level were a known value."""
+"""Multiple imputation: how a prediction varies over what an unknown cell could have held."""
 
 from collections.abc import Callable
 from typing import NamedTuple, Self
@@ -13,16 +13,17 @@ from .columns import Columns
 
 
 def unknown_cells(columns: Columns, numbers: Array) -> NDArray[np.bool_]:
-    """A mask of the gaps, and one of the values that are no level: shape (2, m, columns)."""
-    others = [np.nan if column.table is None else len(column.levels) for column in columns.each]
-    return np.stack([np.isnan(numbers), numbers == others])
+    """Stacks a mask of the missing values and a mask of the unseen levels: (2, m, columns)."""
+    unseen = [np.nan if column.table is None else len(column.levels) for column in columns.each]
+    return np.stack([np.isnan(numbers), numbers == unseen])
 
 
 class Imputation(NamedTuple):
-    """Values to try in the place of a gap, and in the place of a new level.
+    """Known values to try in place of a missing value, and in place of an unseen level.
 
-    Both arrays have the shape (2, draws, columns), with the gaps first. Each column is shuffled on
-    its own, so a draw is no row of the training data.
+    Both arrays have the shape (2, draws, columns). Index 0 of the first axis is for missing values,
+    and index 1 is for unseen levels. Each column's draws are shuffled independently, so a draw does
+    not reproduce a row of the training data.
     """
 
     values: Array
@@ -37,11 +38,11 @@ class Imputation(NamedTuple):
         rows = np.flatnonzero(unknown.any(axis=(0, 2)))
         if not len(rows):
             return changes
-        gaps, new = unknown[:, rows]
+        missing, unseen = unknown[:, rows]
         for draw, change in enumerate(changes):
             values, active = self.values[:, draw], self.active[:, draw]
-            filled = np.where(gaps & active[0], values[0], numbers[rows])
-            filled = np.where(new & active[1], values[1], filled)
+            filled = np.where(missing & active[0], values[0], numbers[rows])
+            filled = np.where(unseen & active[1], values[1], filled)
             change[rows] = predict(columns.bases(filled)) - Z[rows]
         return changes
 

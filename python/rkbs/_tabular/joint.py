@@ -1,8 +1,8 @@
 """The joint normal distribution of the errors at several rows.
 
-Each row's variance is the calibrated one. A part of it is independent between rows: the noise, and
-what a missing value hides. The rest is correlated as under the posterior of the blend's Gaussian
-process. Outputs are independent of each other.
+Each row has the variance that `Spread.std` gives. The part of that variance that comes from the
+noise and from imputation is independent between rows. The rest has the correlations of the
+posterior of the blend's Gaussian process. Outputs are independent of each other.
 """
 
 import zlib
@@ -30,28 +30,30 @@ def covariance(spread: Spread, queries: Iterable[Query]) -> Array:
 def sample(spread: Spread, queries: Iterable[Query], count: int, seed: int) -> Array:
     """Draws of the targets at all the queries' rows: shape (m, t, count).
 
-    The correlated part is a random function, which depends on the seed alone. The noise is also
-    seeded by the rows, so that calls for different rows do not repeat it.
+    The correlated error comes from random functions that do not depend on the rows. The seed of the
+    independent error includes a checksum of the rows, so that calls for different rows get
+    different noise.
     """
     shape = spread.calibration.posterior.explained.shape[1], len(spread.unit), count
     checks.result_size("The random weights", shape, "Draw fewer samples at a time.")
     weights, draws = np.random.default_rng(seed).standard_normal(shape), []
     for number, query in enumerate(queries):
         independent, correlated, factor = _components(spread, query)
-        smooth = np.tensordot(factor, weights, 1)
+        functions = np.tensordot(factor, weights, 1)
         rng = np.random.default_rng([seed, number, zlib.crc32(query.numbers.tobytes())])
-        errors = correlated[:, :, None] * smooth
-        errors += independent[:, :, None] * rng.standard_normal(smooth.shape)
+        errors = correlated[:, :, None] * functions
+        errors += independent[:, :, None] * rng.standard_normal(functions.shape)
         draws.append((query.expected + query.shifts)[:, :, None] + errors)
     return np.concatenate(draws)
 
 
 def _components(spread: Spread, query: Query) -> tuple[Array, Array, Array]:
-    """The standard deviations of the independent and of the correlated error, and a factor.
+    """The standard deviations of the independent and the correlated error, and a matrix F.
 
-    The inner products of the factor's rows are the correlations of the second error.
+    F has a row for each row of the query, and F @ F.T is the correlation matrix of the correlated
+    error.
     """
     total, independent = spread.deviations(query)
-    # This is the root of the difference of their squares, none of which may overflow.
+    # This is sqrt(total² - independent²), factored so that no square can overflow.
     correlated = np.sqrt(np.maximum(total - independent, 0.0)) * np.sqrt(total + independent)
     return independent, correlated, spread.calibration.correlation_factor(query.bases)

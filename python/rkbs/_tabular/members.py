@@ -11,23 +11,31 @@ from . import saved_arrays
 
 
 class Members(NamedTuple):
-    """A member's own prediction is the sum of its parts, over its weight, plus its shift."""
+    """How to recover each member's own prediction from the parts of a blend.
 
-    owners: NDArray[np.intp]  # The member of each of the first parts. Any others belong to all.
-    weights: Array  # Shape (members, t). Those of each output sum to 1, and some may be 0.
-    shifts: Array  # Shape (members, t).
+    A member's prediction is the sum of its parts, divided by its weight, plus its shift.
+
+    Attributes:
+        owners: The member that each part belongs to. Any parts after these, such as the one that
+            continues trends, are shared by all members.
+        weights: The members' weights: shape (members, t). Each output's weights sum to 1, and some
+            may be 0.
+        shifts: The constant that each member's parts lack: shape (members, t).
+    """
+
+    owners: NDArray[np.intp]
+    weights: Array
+    shifts: Array
 
     def deviation(self, part_values: Array) -> Array:
-        """The weighted standard deviation of the members' predictions, from those of the parts."""
+        """The weighted standard deviation of the members' predictions, given each part's values."""
         part_values = part_values[: len(self.owners)]
         blend = part_values.sum(axis=0)
         deviation = np.zeros_like(blend)
         for member, (weight, shift) in enumerate(zip(self.weights, self.shifts, strict=True)):
-            own = (
-                part_values[self.owners == member].sum(axis=0) / np.where(weight, weight, 1.0)
-                + shift
-            )
-            deviation = np.hypot(deviation, np.sqrt(weight) * (own - blend))
+            weighted = part_values[self.owners == member].sum(axis=0)
+            prediction = weighted / np.where(weight, weight, 1.0) + shift
+            deviation = np.hypot(deviation, np.sqrt(weight) * (prediction - blend))
         return deviation
 
     def store(self, write: npz.Writer) -> npz.Header:

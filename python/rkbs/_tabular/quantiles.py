@@ -4,11 +4,12 @@ import numpy as np
 
 from .._base.checks import Array
 
-# The log odds of the levels at which quantiles are kept, out to one in a million.
+# The log odds of the probabilities at which quantiles are tabulated. They reach about one in a
+# million in each tail.
 LOG_ODDS = np.linspace(-14, 14, 141)
 
 
 def central_range(quantiles: Array, coverage: float) -> Array:
-    """The two ends between which this share of each output's errors lies: shape (t, 2)."""
-    odds = np.log((1 + coverage) / (1 - coverage))
-    return np.array([np.interp([-odds, odds], LOG_ODDS, each) for each in quantiles.T])
+    """The ends of the central range that holds this share of each output's errors: (t, 2)."""
+    log_odds = np.log((1 + coverage) / (1 - coverage))
+    return np.array([np.interp([-log_odds, log_odds], LOG_ODDS, each) for each in quantiles.T])

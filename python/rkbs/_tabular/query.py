@@ -1,4 +1,4 @@
-"""The rows for which a blend is asked how far their targets may lie from its predictions."""
+"""A batch of rows for which intervals, standard deviations or samples are wanted."""
 
 from collections.abc import Callable
 from typing import NamedTuple
@@ -8,16 +8,29 @@ from .columns import Columns
 
 
 class Query(NamedTuple):
-    """A batch of m rows, with what a spread needs to know of the blend, which has t outputs."""
+    """A batch of m rows, with what a `Spread` needs to know of a blend that has t outputs.
+
+    Attributes:
+        columns: The blend's columns.
+        numbers: The rows, with one number for each column.
+        bases: The rows, expanded to their bases.
+        predictions: The blend's values without any offset: shape (m, t).
+        exposures: The exponential of the offset under a log link, and otherwise 1.
+        shifts: The offset under the identity link, and otherwise 0. A `Spread` ignores it, and the
+            caller adds it to the results.
+        predict: Evaluates the blend at other rows of bases.
+        part_values: Computes the value of each of the blend's parts: shape (parts, m, t).
+        threads: How many threads to use, or None for the default.
+    """
 
     columns: Columns
-    numbers: Array  # One number for each column.
+    numbers: Array
     bases: Array
-    predictions: Array  # Shape (m, t), without any offset.
-    exposures: Array  # The factors that an offset gives under a log link, and otherwise 1.
-    shifts: Array  # The offset under the identity link, and otherwise 0. A spread never sees it.
-    predict: Callable[[Array], Array]  # The blend, as a function of other rows of bases.
-    part_values: Callable[[], Array]  # The value of each of the blend's parts: (parts, m, t).
+    predictions: Array
+    exposures: Array
+    shifts: Array
+    predict: Callable[[Array], Array]
+    part_values: Callable[[], Array]
     threads: int | None
 
     @property

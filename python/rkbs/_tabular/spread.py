@@ -25,24 +25,45 @@ from .posterior import Posterior
 from .quantiles import LOG_ODDS, central_range
 from .query import Query
 
-_ROUNDING = 1e-10  # A sum of thousands of atoms may be off by this share of the targets' spread.
-_LARGEST_RATIO = 1e100  # No product of this and a size of the noise overflows.
+# The least standard deviation of an error, in multiples of `Spread.unit`. Rounding may move a sum
+# of thousands of atoms by this much.
+_ROUNDING = 1e-10
+# The cap on the ratio of a prediction to `VarianceFunction.floor`. It keeps the product of that
+# ratio and the noise from overflowing.
+_LARGEST_RATIO = 1e100
 
 
 class ErrorComponents(NamedTuple):
-    """The error at each row is the sum of two independent terms. Each array has shape (m, t)."""
+    """The error at each row, as the sum of two independent terms. Each array has shape (m, t).
 
-    scale: Array  # The first term is this times a standardised held-out error.
-    mean: Array  # The second term is normal, and stands for what held-out rows cannot show.
+    The first term is a scaled draw from the standardised held-out errors. The second is normal, and
+    covers what held-out rows cannot show, such as extrapolation.
+
+    Attributes:
+        scale: The factor on the standardised error in the first term.
+        mean: The mean of the second term.
+        deviation: The standard deviation of the second term.
+        independent: The standard deviation of the part of the whole error that is independent
+            between rows. It comes from the noise and from imputation.
+    """
+
+    scale: Array
+    mean: Array
     deviation: Array
-    independent: Array  # The deviation of the part of both that is independent between rows.
+    independent: Array
 
 
 class VarianceFunction(NamedTuple):
-    """Errors in proportion to a power of the prediction, as in a generalised linear model."""
+    """A factor on the errors that is a power of the prediction, as in a generalised linear model.
 
-    power: Array  # It is 0 for an output whose errors do not grow with it.
-    floor: Array  # The target nearest to 0, with its sign. A nearer prediction counts as this.
+    Attributes:
+        power: The exponent for each output. It is 0 if the errors do not grow with the prediction.
+        floor: For each output of one sign, the nonzero training target that is nearest to 0. The
+            factor is `(prediction / floor) ** power`, and never below 1.
+    """
+
+    power: Array
+    floor: Array
 
     def __call__(self, predictions: Array) -> Array:
         with np.errstate(over="ignore"):
@@ -51,37 +72,51 @@ class VarianceFunction(NamedTuple):
 
 @dataclass(frozen=True, eq=False)
 class Calibration:
-    """The errors of rows like the held-out ones: a scale times a standardised error.
+    """The error at a row like the held-out rows, as a scale times a standardised error.
 
-    The scale is `noise * variance function * sqrt(1 + posterior variance / nugget)`. The posterior
-    variance does not raise it above `ceiling`.
+    The scale is `noise * variance function * sqrt(1 + posterior variance / nugget)`.
+
+    Attributes:
+        noise: The parts of a model of the errors' size. Its inputs are the bases, followed by the
+            predictions.
+        variance_function: The growth of the errors with the prediction.
+        posterior: The Gaussian process whose posterior variance measures the distance from the
+            data.
+        nugget: The posterior variance at which the square of the scale has doubled.
+        ceiling: The limit to which the posterior variance can raise each output's scale.
+        quantiles: The quantiles of the standardised errors at `LOG_ODDS`, with a column for each
+            output.
+        rms: The root mean square of each output's standardised errors.
+        process_noise: The noise variance of the Gaussian process, whose prior variance is 1.
     """
 
-    noise: tuple[Part, ...]  # A function of the bases and the prediction.
+    noise: tuple[Part, ...]
     variance_function: VarianceFunction
     posterior: Posterior
     nugget: float
     ceiling: Array
-    quantiles: Array  # Of the standardised errors, at the levels of LOG_ODDS.
-    rms: Array  # Of the standardised errors.
-    process_noise: float  # The noise variance of the Gaussian process, whose prior's is 1.
+    quantiles: Array
+    rms: Array
+    process_noise: float
 
     def scale_and_noise_share(
         self, query: Query, extrapolation: Extrapolation
     ) -> tuple[Array, Array]:
-        """The scale, and the share of its square that the process puts down to noise."""
-        # Nothing is known of the noise beyond the data, so no trend in it goes on.
+        """The scale, and the share of its square that the Gaussian process attributes to noise."""
+        # Nothing is known of the noise beyond the data, so the bases are clipped to keep the noise
+        # model from continuing a trend.
         inputs = np.hstack([extrapolation.clipped(query.bases), query.predictions])
         noise = self._noise.values(inputs, control_for(inputs, query.threads))
         noise *= self.variance_function(query.predictions)
-        # The time after the last date is measured by the drift, and must not count twice.
+        # The dates are clipped because the drift in `Extrapolation` already covers the time beyond
+        # them, which must not count twice.
         variance = self.posterior.variance(extrapolation.with_dates_clipped(query.bases))
         growth = np.sqrt(1 + variance / self.nugget)
         scale = np.minimum(noise * growth, np.maximum(noise, self.ceiling))
         return scale, self.process_noise / (self.process_noise + variance)
 
     def correlation_factor(self, bases: Array) -> Array:
-        """Rows of length 1, whose inner products are the correlations under the posterior."""
+        """A matrix F with rows of length 1, such that F @ F.T is the posterior correlation."""
         factor = self.posterior.fourier_features(bases) @ self._square_root
         return factor / np.linalg.norm(factor, axis=1, keepdims=True)
 
@@ -125,7 +160,12 @@ class Calibration:
 
 
 class Support(NamedTuple):
-    """What the training targets say of the sign of each output."""
+    """What the training targets say of the sign of each output.
+
+    Attributes:
+        nonnegative: Whether no target was negative.
+        often_zero: Whether more than one target was zero.
+    """
 
     nonnegative: NDArray[np.bool_]
     often_zero: NDArray[np.bool_]
@@ -142,39 +182,55 @@ class Support(NamedTuple):
 
 @dataclass(frozen=True, eq=False)
 class Spread:
-    """The predictive distribution of a regressor, around its prediction."""
+    """The predictive distribution of a regressor, around its prediction.
+
+    Attributes:
+        calibration: The errors at rows like the held-out rows.
+        unit: The standard deviation of each output's targets, or 1 if they are constant. Errors are
+            divided by it before they are squared, so that no variance overflows.
+        imputation: The source of the added error at a missing value or an unseen level.
+        extrapolation: The added error beyond the range of the training data.
+        grid: The added error between the knots of each axis of a grid.
+        support: Which outputs have their intervals cut off at zero.
+        dispersion: The distribution of a total with an exposure. It is None without a log link.
+        members: The blend's members, whose disagreement may add to the error. It is None if there
+            is only one.
+    """
 
     calibration: Calibration
-    unit: Array  # The targets' spread. Variances are of multiples of it, so that none overflows.
+    unit: Array
     imputation: Imputation
     extrapolation: Extrapolation
     grid: tuple[GridAxis, ...]
     support: Support
-    dispersion: Dispersion | None = None  # Only under a log link.
+    dispersion: Dispersion | None = None
     members: Members | None = None
 
     def with_members(self, members: Members) -> Self:
-        """The spread of a blend of these members. One alone has no disagreement."""
+        """A copy that counts the disagreement among these members, if there are several."""
         return replace(self, members=members if len(members.weights) > 1 else None)
 
     def errors(self, query: Query) -> ErrorComponents:
+        """Combines all the sources of error at the query's rows."""
         scale, noise_share = self.calibration.scale_and_noise_share(query, self.extrapolation)
         noise = scale * self.calibration.rms * np.sqrt(noise_share)
         if self.dispersion is not None:
+            # The loss's own distribution sets the scale of a total with an exposure.
             exposed = self.dispersion.applies(query.exposures)
             of_total = self.dispersion.noise(query.predictions, query.exposures)
             with_rate = np.hypot(of_total, self.dispersion.rate_error * query.expected)
-            scale = np.where(
-                exposed,
-                with_rate / np.where(self.calibration.rms, self.calibration.rms, 1.0),
-                scale,
-            )
+            nonzero_rms = np.where(self.calibration.rms, self.calibration.rms, 1.0)
+            scale = np.where(exposed, with_rate / nonzero_rms, scale)
             noise = np.where(exposed, of_total, noise)
+
+        # The normal term's mean comes from imputation, and from the trend beyond the dates.
         changes = self.imputation.changes(
             query.columns, query.numbers, query.predictions, query.predict
         )
         trend = self.extrapolation.mean(query.bases, query.predictions, query.predict)
         mean = (changes.mean(axis=0) + trend) * query.exposures
+
+        # Its standard deviation comes from imputation, extrapolation and the axes of a grid.
         variance = self.extrapolation.variance(query.bases) + _ROUNDING**2
         for axis in self.grid:
             variance += axis.variance(query.bases)
@@ -187,7 +243,8 @@ class Spread:
         deviation = np.hypot(imputed, np.maximum(self.unit * np.sqrt(variance), reflected))
         deviation *= query.exposures
         if self.members is not None:
-            # The other terms include the usual disagreement, so only an excess over them counts.
+            # The calibrated error and the mean already cover the members' usual disagreement, so
+            # only the excess counts: sqrt(disagreement² - usual²), factored to avoid overflow.
             disagreement = self.members.deviation(query.part_values()) * query.exposures
             usual = np.minimum(np.hypot(scale * self.calibration.rms, mean), disagreement)
             excess = np.sqrt(disagreement - usual) * np.sqrt(disagreement + usual)
@@ -198,24 +255,29 @@ class Spread:
         return self.deviations(query)[0]
 
     def deviations(self, query: Query) -> tuple[Array, Array]:
-        """The standard deviation, and that of the part that is independent between rows."""
+        """The standard deviations of the whole error, and of its part that rows do not share."""
         errors = self.errors(query)
         return self._total(errors), errors.independent
 
     def interval(self, query: Query, coverage: float) -> Array:
-        """Shape (m, t, 2). The two terms' distances from their medians add in quadrature."""
+        """The lower and upper ends of the intervals: shape (m, t, 2).
+
+        Each of the two terms of `ErrorComponents` has a distance from its median to its quantile at
+        either end. The two distances are added in quadrature.
+        """
         errors = self.errors(query)
         scale, mean, deviation, _ = (each[:, :, None] for each in errors)
         median = central_range(self.calibration.quantiles, 0.0)
         calibrated = scale * (central_range(self.calibration.quantiles, coverage) - median)
-        normal, sides = -NormalDist().inv_cdf((1 - coverage) / 2) * deviation, np.array([-1, 1])
+        normal = -NormalDist().inv_cdf((1 - coverage) / 2) * deviation
+        sides = np.array([-1, 1])
         # The mean moves the interval, but never so far as to rule out the calibrated median.
         reach = np.maximum(np.hypot(calibrated, normal) + sides * mean, 0.0)
         ends = self.support.clipped(query.expected[:, :, None] + scale * median + sides * reach)
-        if (
-            self.dispersion is None
-            or not (exposed := self.dispersion.applies(query.exposures)).any()
-        ):
+        if self.dispersion is None:
+            return ends
+        exposed = self.dispersion.applies(query.exposures)
+        if not exposed.any():
             return ends
         of_totals = self.dispersion.interval(query.expected, self._total(errors), coverage)
         return np.where(exposed[:, :, None], of_totals, ends)

@@ -1,4 +1,4 @@
-"""The intervals of a blend from a file of version 2, which must stay as they were."""
+"""The intervals of a blend from a file of version 2. Their values must never change."""
 
 from dataclasses import dataclass
 from functools import cached_property, partial
@@ -17,50 +17,76 @@ from .parts import Part
 from .quantiles import LOG_ODDS, central_range
 from .query import Query
 
-_FAR = 1e6  # ranges from the data: further makes no difference, and nothing overflows
-_IGNORANCE = 2.0  # times the targets' spread: the size of an error far from all data
+# The cap on a scaled base, in multiples of the base's range. A greater distance would make no
+# difference, and the cap prevents overflow.
+_FAR = 1e6
+# The size of an error far from all the data, in multiples of the targets' spread.
+_FAR_ERROR = 2.0
 
 
 class _Posterior(NamedTuple):
     """The posterior variance of a Gaussian process, as a share of its prior variance.
 
-    The function is a sum of waves in (x - low) / extent, and `root` is a factor of the covariance
-    that the data leave to their coefficients. A missing value counts as `typical`.
+    The process is a weighted sum of random Fourier features of `(bases - low) / extent`.
+
+    Attributes:
+        low: The lower end of each base's range.
+        extent: The width of each base's range. It is enormous for a base that should have no
+            effect.
+        typical: The value that stands in for a missing value of each base.
+        floor: A value at or below this is a sentinel, and counts as missing.
+        ceiling: A value at or above this is a sentinel, and counts as missing.
+        frequencies: The random frequencies: shape (frequencies, bases).
+        root: A factor of the posterior covariance of the features' coefficients.
     """
 
     low: Array
-    extent: Array  # of the data, or enormous for a base that does not count
+    extent: Array
     typical: Array
-    floor: Array  # from here outwards, a value is a sentinel, and so missing
+    floor: Array
     ceiling: Array
     frequencies: Array
     root: Array
 
-    def places(self, bases: Array) -> Array:
+    def scaled(self, bases: Array) -> Array:
+        """The bases with missing values filled in, and scaled so that the data lie in [0, 1]."""
         known = (self.floor < bases) & (bases < self.ceiling)
         with np.errstate(over="ignore"):
-            places = (np.where(known, bases, self.typical) - self.low) / self.extent
-        return np.clip(places, -_FAR, _FAR)
+            scaled = (np.where(known, bases, self.typical) - self.low) / self.extent
+        return np.clip(scaled, -_FAR, _FAR)
 
-    def waves(self, bases: Array) -> Array:
-        angles = self.places(bases) @ self.frequencies.T
+    def fourier_features(self, bases: Array) -> Array:
+        angles = self.scaled(bases) @ self.frequencies.T
         return np.hstack([np.sin(angles), np.cos(angles)]) / np.sqrt(len(self.frequencies))
 
     def __call__(self, bases: Array) -> Array:
-        return np.square(self.waves(bases) @ self.root).sum(axis=1, keepdims=True)
+        return np.square(self.fourier_features(bases) @ self.root).sum(axis=1, keepdims=True)
 
 
 @dataclass(frozen=True, eq=False)
 class SpreadV2:
-    """An error is a standard one, with these `quantiles` and root mean square, times a size."""
+    """The error at a row, as a size times a standardised error.
 
-    noise: tuple[Part, ...]  # the size among the data, from the bases and the prediction
+    Attributes:
+        noise: The parts of a model of the size near the data. Its inputs are the bases, followed by
+            the predictions.
+        posterior: The posterior variance, with which the size grows.
+        familiar: The posterior variance at which the square of the size has doubled.
+        targets: The spread of each output's training targets.
+        quantiles: The quantiles of the standardised errors at `LOG_ODDS`, with a column for each
+            output.
+        rms: The root mean square of each output's standardised errors.
+        positive: Whether every part of the blend is an exponential. If so, intervals are cut off at
+            zero.
+    """
+
+    noise: tuple[Part, ...]
     posterior: _Posterior
-    familiar: float  # the posterior variance at which the size has grown by the root of two
-    targets: Array  # their spread
+    familiar: float
+    targets: Array
     quantiles: Array
     rms: Array
-    positive: bool  # whether every part of the blend is an exponential
+    positive: bool
 
     def std(self, query: Query) -> Array:
         return self._sizes(query) * self.rms
@@ -74,10 +100,10 @@ class SpreadV2:
         bases, Z, threads = query.bases, query.predictions, query.threads
         noise = self._noise.values(np.hstack([bases, Z]), control_for(Z, threads))
         growth = np.sqrt(1 + self.posterior(bases) / self.familiar)
-        inside = np.minimum(noise * growth, np.maximum(noise, _IGNORANCE * self.targets))
-        places = self.posterior.places(bases)
-        outside = np.square(places - places.clip(0, 1)).sum(axis=1, keepdims=True)
-        return np.hypot(inside, _IGNORANCE * self.targets * outside / (1 + outside))
+        inside = np.minimum(noise * growth, np.maximum(noise, _FAR_ERROR * self.targets))
+        scaled = self.posterior.scaled(bases)
+        outside = np.square(scaled - scaled.clip(0, 1)).sum(axis=1, keepdims=True)
+        return np.hypot(inside, _FAR_ERROR * self.targets * outside / (1 + outside))
 
     def store(self, write: npz.Writer) -> npz.Header:
         own = {"targets": self.targets, "quantiles": self.quantiles, "rms": self.rms}
@@ -92,8 +118,9 @@ class SpreadV2:
     ) -> Self:
         bases, outputs = len(columns.owners), terms[0].function.space.outputs
         array = partial(saved_arrays.array, read)
-        waves, vectors = header["waves"], (array(name, bases) for name in _Posterior._fields[:5])
-        matrices = array("frequencies", waves, bases), array("root", 2 * waves, 2 * waves)
+        count = header["waves"]
+        vectors = (array(name, bases) for name in _Posterior._fields[:5])
+        matrices = array("frequencies", count, bases), array("root", 2 * count, 2 * count)
         return cls(
             parts.restored(header["noise"], read, bases + outputs),
             _Posterior._make([*vectors, *matrices]),
