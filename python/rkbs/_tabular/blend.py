@@ -30,9 +30,13 @@ if TYPE_CHECKING:
     import torch
 
 FORMAT = "rkbs.Blend"
-_BATCH_VALUES = 2**21  # of the bases at a time, so that many levels never fill the memory
-_QUERY_ROWS = 2048  # at a time for a spread, which makes up to a thousand features of each
-_DOUBLE_PRECISION = precision.Needs(interface=True, layers=True)  # It is safe for any function.
+# The most values of bases (rows times bases) in one batch. A category expands to many bases, so
+# expanding all rows at once could fill the memory.
+_BATCH_VALUES = 2**21
+# The most rows in one query of a `Spread`, which computes up to a thousand features for each row.
+_QUERY_ROWS = 2048
+# The precision of an export whose needs were never judged. It is safe for any function.
+_DOUBLE_PRECISION = precision.Needs(interface=True, layers=True)
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -58,7 +62,7 @@ class Blend:
     _spread: Spread | SpreadV2 | None = None
     _needs: precision.Needs = _DOUBLE_PRECISION
     _output: Output = field(default_factory=Output)
-    _background: Array | None = None  # Typical rows, with one number for each column.
+    _background: Array | None = None  # The default rows of `explain`, as `encode` gives them.
 
     @property
     def columns(self) -> tuple[str, ...]:
@@ -137,15 +141,15 @@ class Blend:
         return self._output.probabilities(scores, self.parts[0].function.vector)
 
     def jacobian(self, X: Any, threads: int | None = None) -> Array:
-        """Gives the derivatives of the predictions in the columns.
+        """Gives the derivatives of the predictions with respect to the columns.
 
         Args:
             X: Rows with the columns that the model was fitted on, in any form that `fit` takes.
             threads: How many threads to use. By default, as many as the process may.
 
         Returns:
-            Shape (m, t, columns). It is per second for a date, and 0 for a category or a missing
-            value.
+            Shape (m, t, columns). A derivative is per second for a date, and is 0 for a category
+            or a missing value.
 
         Raises:
             ValueError: If X lacks a column that is needed, or one holds another kind of value.
@@ -268,7 +272,8 @@ class Blend:
     ) -> Array:
         """Draws targets jointly, from the normal distribution that `covariance` describes.
 
-        Apart from their noise, the draws of one seed and count are the same functions at any X.
+        Calls with equal `seed` and `n_samples` evaluate the same random functions, whatever X is.
+        Only the noise that is added to those functions differs.
 
         Args:
             X: Rows with the columns that the model was fitted on, in any form that `fit` takes.
@@ -310,8 +315,8 @@ class Blend:
 
         Returns:
             The contributions, of shape (m, columns), and the mean prediction on the background.
-            Together they sum to the predictions. With several outputs, both have those as a last
-            axis.
+            Together they sum to the predictions. With several outputs, both have a last axis for
+            the outputs.
 
         Raises:
             ValueError: If no background is given and the function has none of its own.
@@ -336,7 +341,7 @@ class Blend:
 
         Returns:
             Shape (m, columns), with NaN where a value is missing. A date is its seconds since 1970.
-            A level is its position in `levels`, and an unseen one is their count.
+            A level is its position in `levels`, and an unseen value is the number of levels.
 
         Raises:
             ValueError: If X lacks a column that is needed, or one holds another kind of value.
@@ -404,7 +409,9 @@ class Blend:
         """
         from .torch import blend_module
 
-        module = blend_module(self._columns.each, self._terms(padded=False), self._output.ordered)
+        module = blend_module(
+            self._columns.each, self._exported_parts(padded=False), self._output.ordered
+        )
         if not self._columns.numeric:
             module.register_forward_pre_hook(_Encoder(self._prediction_columns))
         return module
@@ -418,7 +425,7 @@ class Blend:
         Args:
             path: A path, or a file that is open in binary mode.
             dtype: float32 or float64, for numeric inputs and the output. By default it is float32
-                if that resolved the training rows.
+                if single precision was accurate enough on the training rows.
 
         Raises:
             ValueError: If `dtype` is another type.
@@ -430,7 +437,7 @@ class Blend:
         """
         from .onnx import write_blend
 
-        terms = self._terms(padded=True)
+        terms = self._exported_parts(padded=True)
         write_blend(self._columns.each, terms, self._output, path, *self._needs.types(dtype))
 
     def __repr__(self) -> str:
@@ -442,12 +449,16 @@ class Blend:
 
     @functools.cached_property
     def _prediction_columns(self) -> Columns:
-        """The columns, as a prediction needs them."""
+        """The columns, with those that no prediction depends on marked as optional."""
         return self._columns.with_unused_optional(parts.nonconstant_ramps(self.parts))
 
     @functools.cached_property
     def _interval_columns(self) -> Columns:
-        """The columns, as an interval needs them. The noise may depend on more than the mean."""
+        """The columns, with those that no interval depends on marked as optional.
+
+        An interval may need more columns than a prediction, since the noise model and the posterior
+        variance have inputs of their own.
+        """
         if not isinstance(self._spread, Spread):
             return self._columns
         noise, posterior = self._spread.calibration.noise, self._spread.calibration.posterior
@@ -472,13 +483,16 @@ class Blend:
         return max(1, _BATCH_VALUES // len(self._columns.owners))
 
     def _values(self, numbers: Array, threads: int | None) -> Array:
+        """The predictions, of shape (m, t), for encoded rows."""
         return self._batched(lambda _, bases: self._at_bases(bases, threads), numbers)
 
     def _at_bases(self, bases: Array, threads: int | None) -> Array:
+        """The predictions, of shape (m, t), for rows of bases. Quantiles are sorted in each row."""
         values = self._core.values(bases, control_for(bases, threads))
         return np.sort(values, axis=1) if self._output.ordered else values
 
     def _batched(self, function: Callable[[Array, Array], Array], numbers: Array) -> Array:
+        """Calls `function(numbers, bases)` on batches of the rows, and concatenates the results."""
         size = self._batch_rows
         if len(numbers) <= size:
             return function(numbers, self._columns.bases(numbers))
@@ -486,6 +500,7 @@ class Blend:
         return np.concatenate([function(each, self._columns.bases(each)) for each in batches])
 
     def _shaped(self, values: Array, one: bool) -> Array:
+        """Drops the outputs' axis if y was a vector, and the rows' axis if X was `one` row."""
         values = values[:, 0] if self.parts[0].function.vector else values
         return values[0] if one else values
 
@@ -505,7 +520,7 @@ class Blend:
     def _queries(
         self, X: Any, offset: ArrayLike | None, threads: int | None
     ) -> tuple[Iterator[Query], bool]:
-        """X in batches, as a spread takes it, and whether X was a single row."""
+        """Splits X into a `Query` for each batch of rows, and says whether X was a single row."""
         tables: Iterable[Array]
         if frames.is_sparse(X) and X.ndim == 2:
             count, one = X.shape[0], False
@@ -547,10 +562,10 @@ class Blend:
             threads,
         )
 
-    def _terms(self, padded: bool) -> list[ExportedPart]:
+    def _exported_parts(self, padded: bool) -> list[ExportedPart]:
         return [
-            ExportedPart(ramps, expansion.network_of(f, padded), flag)
-            for ramps, f, flag in self.parts
+            ExportedPart(ramps, expansion.network_of(f, padded), exponential)
+            for ramps, f, exponential in self.parts
         ]
 
     def _store(self, write: npz.Writer) -> npz.Header:
@@ -571,14 +586,15 @@ def values_at(f: Blend, numbers: Array, threads: int | None) -> Array:
 
 
 def with_labels(f: Blend, labels: tuple[Any, ...]) -> Blend:
-    """The same function, as the scores of these classes."""
+    """A copy of f whose outputs are the scores of the classes with these labels."""
     return replace(f, _output=f._output._replace(labels=labels))
 
 
 def with_background_and_precision(f: Blend, background: Array, sample: Array) -> Blend:
-    """The function with a background for `explain`, and the precision that an export needs.
+    """A copy of f with a background for `explain`, and with the precision that an export needs.
 
-    Both tables have one number for each column. The precision is judged on the rows of `sample`.
+    `background` and `sample` have one number for each column. The precision is judged on the rows
+    of `sample`.
     """
     rounded = tuple(part._replace(function=expansion.rounded(part.function)) for part in f.parts)
     single = replace(f, parts=rounded)
@@ -587,12 +603,15 @@ def with_background_and_precision(f: Blend, background: Array, sample: Array) ->
 
 
 def restored(header: npz.Header, read: npz.Reader) -> Blend:
-    named, noted = checks.flag("named", header["named"]), header["spread"]
+    """Reads the blend in a saved file of any version."""
+    named, spread_header = checks.flag("named", header["named"]), header["spread"]
     columns = Columns(saved_columns.restored(header, read), named)
     terms = parts.restored(header["parts"], read, len(columns.owners))
     # Files of version 2 have intervals of an earlier form, with no calibration.
-    form = Spread if noted and "calibration" in noted else SpreadV2
-    spread = noted and form.restored(noted, npz.within("spread", read), columns, terms)
+    form = Spread if spread_header and "calibration" in spread_header else SpreadV2
+    spread = spread_header and form.restored(
+        spread_header, npz.within("spread", read), columns, terms
+    )
     needs = precision.Needs.restored(header["float64"])
     output = Output.restored(header, terms[0].function.space.outputs)
     background = shapley.restored_background(header, read, columns)
@@ -601,7 +620,7 @@ def restored(header: npz.Header, read: npz.Reader) -> Blend:
 
 @dataclass(frozen=True)
 class _Encoder:
-    """Lets a PyTorch module take raw columns."""
+    """A forward pre-hook that encodes raw columns as the tensor that a PyTorch module takes."""
 
     columns: Columns
 

@@ -1,4 +1,4 @@
-"""An estimator's single function of an array: an Expansion that remembers what it was fitted to."""
+"""The `Expansion` that an estimator returns when it fits a single network to an array."""
 
 import functools
 from dataclasses import replace
@@ -36,7 +36,7 @@ class FittedExpansion(Expansion):
 
     @property
     def ignored(self) -> tuple[str, ...]:
-        """The columns that no prediction depends on. An array must have them all the same."""
+        """The columns that no prediction depends on. An array must still include them."""
         (W, _), *_ = self.space.unpack(self.thetas)
         return tuple(f"x{j}" for j in np.flatnonzero(~W.any(axis=(0, 1))))
 
@@ -60,7 +60,7 @@ class FittedExpansion(Expansion):
     def explain(
         self, X: Any, background: Any = None, threads: int | None = None
     ) -> tuple[Array, Any]:
-        """Each column's Shapley value for each row, and a base: see an estimator's `explain`."""
+        """The columns' Shapley values and the background's mean prediction: see `Blend.explain`."""
 
         def predict(rows: Array) -> Array:
             return self(rows, threads).reshape(len(rows), -1)
@@ -69,11 +69,11 @@ class FittedExpansion(Expansion):
         return shapley.explained(predict, columns, X, background, self._background, self.vector)
 
     def save(self, path: File) -> None:
-        """Writes f for `rkbs.load`, to an open file, or to a path: whole or not at all."""
+        """Writes the function for `rkbs.load`. A path is written whole or not at all."""
         npz.write(path, expansion.FORMAT, self._store)
 
     def to_onnx(self, path: File, dtype: DTypeLike | None = None) -> None:
-        """As `Expansion.to_onnx`. A classifier's model also gives probabilities and labels."""
+        """Like `Expansion.to_onnx`, but a classifier also outputs probabilities and labels."""
         expansion.write_onnx(self, path, dtype, self._output.labels)
 
     def __reduce__(self) -> tuple[Any, ...]:
@@ -85,9 +85,11 @@ class FittedExpansion(Expansion):
 
 
 def as_expansion(blend: Blend, sample: Array | None) -> FittedExpansion:
-    """A blend of one part whose features are only shifted and scaled, as a function of all columns.
+    """Converts a blend of one part with straight ramps to an expansion of all the columns.
 
-    The precision that an export needs is judged on the rows of `sample`, if there are any.
+    Straight ramps only shift and scale their columns, so they become the expansion's input shift
+    and scale. A column that the part does not use gets zeros in the first layer. The precision that
+    an export needs is judged on the rows of `sample`, unless it is None.
     """
     (ramps, f, _), inputs = blend.parts[0], len(blend.columns)
     (W, b), *rest = f.space.unpack(f.thetas)
@@ -105,7 +107,7 @@ def as_expansion(blend: Blend, sample: Array | None) -> FittedExpansion:
 
 
 def restored(header: npz.Header, read: npz.Reader) -> Expansion:
-    """The function in a file of an Expansion's format, which an estimator may have added to."""
+    """Reads a saved `Expansion`, as a `FittedExpansion` if the file has an estimator's keys."""
     f = expansion.restored(header, read)
     if "link" not in header:
         return f

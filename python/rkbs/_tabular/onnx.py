@@ -21,7 +21,11 @@ def write_blend(
     interface_type: DTypeLike,
     layer_type: DTypeLike,
 ) -> None:
-    """With one input X if every column is a number, and otherwise one for each."""
+    """Writes the model, with one input X if all columns are numbers, or else one for each column.
+
+    `interface_type` is the type of the numeric inputs and of the output, and `layer_type` is the
+    type in which the networks are evaluated.
+    """
     if all(column.numeric for column in columns):
         graph = Graph("X")
         numbers = graph.input("X", interface_type, len(columns)).cast(np.float64)
@@ -36,8 +40,9 @@ def write_blend(
 
 
 def _number(graph: Graph, column: Column, interface_type: DTypeLike) -> Value:
-    """The column's input, as one double for each row."""
-    # Long integers come as their digits, since no numeric type has both all of them and a NaN.
+    """Adds an input for the column to the graph, and encodes it as one double for each row."""
+    # Long integer codes are passed as strings of digits, since no numeric type can hold both every
+    # such integer and a NaN.
     text = column.kind == "text" or column.long_integers
     dtype = object if text else interface_type if column.numeric else np.float64
     x = graph.unsqueeze(graph.input(column.name or graph.fresh("unnamed"), dtype), -1)
@@ -61,9 +66,9 @@ def _position_of_text(column: Column, x: Value) -> Value:
 
 
 def _position_of_code(column: Column, x: Value) -> Value:
-    """Compares x with every code, since LabelEncoder has no keys in double precision."""
+    """Finds x's level by comparing it with every code, as LabelEncoder has no float64 keys."""
     graph, unseen, positions = x.graph, len(column.levels), column.positions
-    default = x * 0 + unseen  # This keeps a NaN.
+    default = x * 0 + unseen  # Multiplying by 0 keeps a missing value NaN.
     if not positions:
         return default
     as_trained = graph.filled(x, 0.0).cast(column.precision).cast(np.float64)

@@ -1,4 +1,4 @@
-"""What a fitted function's values mean, beyond being a sum of parts."""
+"""How a fitted function's values are interpreted: their link, offset and class labels."""
 
 from typing import Any, Literal, NamedTuple, Self
 
@@ -11,16 +11,24 @@ from .._base.matrices import per_entry
 from .._formats import npz
 from .._losses import Loss, Quantiles, SmoothLoss
 
-# A log offset above this is almost surely a raw exposure that was passed by mistake.
+# The largest size of an offset under a log link. A larger offset is almost surely a raw exposure
+# that was passed in place of its logarithm.
 _LARGEST_LOG_OFFSET = 100.0
 
 
 class Output(NamedTuple):
-    """How to interpret a function's outputs: their link, whether to sort them, and their labels."""
+    """How to interpret a function's outputs.
 
-    link: Literal["identity", "log"] | None = None  # None for a SmoothLoss, and before version 3.
-    ordered: bool = False  # Whether the outputs are quantiles, which are sorted so as not to cross.
-    labels: tuple[Any, ...] = ()  # A classifier's classes, whose scores the outputs are.
+    Attributes:
+        link: The scale on which an offset is added. It is None for a `SmoothLoss`, and for a
+            function from a file before version 3.
+        ordered: Whether the outputs are quantiles, which are sorted in each row so as not to cross.
+        labels: A classifier's classes, whose scores the outputs are. It is empty for a regressor.
+    """
+
+    link: Literal["identity", "log"] | None = None
+    ordered: bool = False
+    labels: tuple[Any, ...] = ()
 
     @classmethod
     def of(cls, loss: Loss, labels: tuple[Any, ...] = ()) -> Self:
@@ -57,7 +65,11 @@ class Output(NamedTuple):
     def exposures_and_shifts(
         self, offset: ArrayLike | None, shape: tuple[int, int]
     ) -> tuple[Array, Array]:
-        """The user's offset as a factor on the predictions, and as a term that is added to them."""
+        """Converts the user's offset to a factor on the predictions and a term added to them.
+
+        A log link gives the factor exp(offset) and the term 0. The identity link gives the factor 1
+        and the offset itself as the term.
+        """
         ones, zeros = np.broadcast_to(1.0, shape), np.broadcast_to(0.0, shape)
         if offset is None:
             return ones, zeros
@@ -80,8 +92,9 @@ class Output(NamedTuple):
         return np.array(self.labels)
 
     def probabilities(self, scores: Array, vector: bool) -> Array:
-        """From the values of a classifier's function, which have no last axis if it is `vector`."""
-        if len(self.classes) == 2 and vector:  # The log odds are the second class's score.
+        """The softmax of a classifier's scores. With `vector`, the scores have no class axis."""
+        if len(self.classes) == 2 and vector:
+            # A single score is the log odds of the second class, so the first class scores 0.
             scores = np.stack([np.zeros_like(scores), scores], axis=-1)
         weights = np.exp(scores - scores.max(axis=-1, keepdims=True))
         return weights / weights.sum(axis=-1, keepdims=True)

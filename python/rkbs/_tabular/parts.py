@@ -14,14 +14,16 @@ from .._function.expansion import Expansion
 from . import saved_arrays
 from .encoding import LARGEST_LOG, Ramps
 
-VANISHING = -1e4  # An exponential part has this intercept for an output that it leaves to others.
+# The log weight that an exponential part has for an output to which it adds nothing. It stands in
+# for log(0), and is far below -LARGEST_LOG.
+VANISHING = -1e4
 
 
 class Part(NamedTuple):
     """One summand of a blend.
 
-    With z = function(features that the ramps make of the bases), its value is z if `exponential` is
-    0, and exponential * exp(z) if that is 1 or -1.
+    Let z be the value of `function` at the features that `ramps` makes of the bases. The part's
+    value is z if `exponential` is 0, and `exponential * exp(z)` if `exponential` is 1 or -1.
     """
 
     ramps: Ramps
@@ -39,11 +41,12 @@ def nonconstant_ramps(parts: Sequence[Part]) -> list[Ramps]:
 
 
 def exponential(Z: Array) -> Array:
-    """As the core takes it: positive, and finite."""
+    """exp(Z), with Z clipped as the core clips it, so that the result is positive and finite."""
     return np.exp(Z.clip(-LARGEST_LOG, LARGEST_LOG))
 
 
 def native(parts: Sequence[Part]) -> core.Blend:
+    """The core's form of the sum of these parts."""
     return core.Blend([(core.Ramps(*ramps), expansion.native(f), sign) for ramps, f, sign in parts])
 
 
@@ -63,5 +66,5 @@ def restored(headers: list[npz.Header], read: npz.Reader, bases: int) -> tuple[P
         f = expansion.restored(header, own)
         ramps = saved_arrays.restored_ramps(header, own, f.space.inputs, bases)
         parts.append(Part(ramps, f, checks.integer("exponential", +header["exponential"], -1, 1)))
-    native(parts)  # which checks that they agree
+    native(parts)  # The core's constructor checks that the parts agree in their outputs.
     return tuple(parts)

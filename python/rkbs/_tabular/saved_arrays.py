@@ -1,4 +1,4 @@
-"""Checked arrays and ramps in a saved file."""
+"""Reading and validating the arrays of a saved file, and writing and reading its ramps."""
 
 from typing import Any
 
@@ -17,7 +17,7 @@ def array(read: npz.Reader, name: str, *shape: int) -> Array:
 
 
 def positions(name: str, values: Any, count: int) -> NDArray[np.intp]:
-    """A header's list of positions among `count` things."""
+    """Validates a header's list of indices, each of which must be below `count`."""
     return np.array([checks.integer(name, value, 0, count - 1) for value in values], np.intp)
 
 

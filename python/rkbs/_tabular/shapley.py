@@ -1,11 +1,13 @@
 """Interventional Shapley values of the raw columns, by antithetic permutation sampling.
 
-The value of a coalition of columns is the mean prediction when those columns come from the row that
-is explained, and the others from a background row. Each background row is turned into the explained
-one column by column, in a random order and in its reverse, and each column is credited with the
-change that it causes. So the contributions sum exactly to the prediction less the mean over the
-background. They are exact for any sum of effects of one or two columns, and the error from higher
-interactions averages out over the background rows.
+The value of a coalition of columns is the mean prediction when those columns come from the
+explained row, and the others from a background row. A *walk* turns a background row into the
+explained row one column at a time, and credits each column with the change in the prediction that
+it causes. Each walk is made in a random order of the columns, and again in the reverse order.
+
+The contributions therefore sum exactly to the prediction less the mean over the background. They
+are exact for any sum of effects of one or two columns, and the error from higher interactions
+averages out over the background rows.
 """
 
 from collections.abc import Callable
@@ -20,17 +22,21 @@ from .._formats import npz
 from . import frames
 from .columns import Columns
 
-# A row takes about this many steps, of two predictions each, over all its orders. The error is then
-# about a hundredth of the predictions' spread, on 15 columns that interact strongly.
+# The approximate number of steps for one explained row, summed over its walks. A step changes one
+# column, and costs two predictions: one for each direction. With this many, the error is about a
+# hundredth of the predictions' spread, on 15 columns that interact strongly.
 _STEPS = 2048
-# A function keeps a background row for each order, within these limits. Even the fewest give each
-# column's distribution to a few percent, and more than the most would hardly move a contribution.
+# The fewest and the most background rows that a function keeps. Between these limits it keeps one
+# for each walk. Even the fewest give each column's distribution to a few percent, and more than the
+# most would hardly move a contribution.
 _BACKGROUND_ROWS = (16, 128)
-_BATCH_VALUES = 2**19  # So many bases are mixed at a time, which stay in the cache.
+# The number of values of bases in one batch of predictions. It is small enough to stay in the
+# cache.
+_BATCH_VALUES = 2**19
 
 
 def background_size(columns: int) -> int:
-    """How many background rows a function of so many columns should keep."""
+    """The number of background rows to keep for a function that depends on this many columns."""
     return int(np.clip(_STEPS // max(columns, 1), *_BACKGROUND_ROWS))
 
 
@@ -50,7 +56,8 @@ def shapley_values(
     if not len(players):
         return contributions, at_starts.mean(axis=0)
 
-    # With one or two players, a single pair of orders is exact.
+    # A small background is repeated, with new orders, to make up the number of steps. With one or
+    # two players, one order and its reverse are already exact.
     repeats = max(1, round(_STEPS / (len(players) * len(starts)))) if len(players) > 2 else 1
     chosen = np.tile(np.arange(len(starts)), repeats)
     # Every row gets the same orders, so that its result does not depend on the other rows.
@@ -69,39 +76,37 @@ class _Walks(NamedTuple):
     players: NDArray[np.intp]  # The columns that the function depends on.
     background: Array
     starts: Array  # The bases of the background rows.
-    at_starts: Array  # Their predictions.
+    at_starts: Array  # The predictions for the background rows.
 
     def effects(self, row: Array, sort_keys: Array) -> Array:
-        """Each player's mean effect on the way to `row`, by rising and by falling keys.
+        """Each player's effect on each walk to `row`: shape (walks, players, t).
 
-        The result has the shape (walks, players, t).
+        A walk changes the players in the ascending order of its `sort_keys`, and again in the
+        descending order. The effect is the mean of the two changes in the prediction.
         """
-        theirs, ours = self.background[:, self.players], row[self.players]
-        differs = (theirs != ours) & ~(np.isnan(theirs) & np.isnan(ours))
+        origins, target = self.background[:, self.players], row[self.players]
+        differs = (origins != target) & ~(np.isnan(origins) & np.isnan(target))
         # The columns in which the two rows agree come last, and need no step.
         ranks = np.argsort(np.argsort(np.where(differs, sort_keys, np.inf), axis=1), axis=1)
         end = self.columns.bases(row[None])
         first, last = self.at_starts[:, None], self.predict(end)
-        # At place k, the first k columns have changed on the forward walk, and the others on the
-        # backward one.
+        # `forward[:, k]` is the prediction when the first k players in the order come from `row`,
+        # and the others from the background. `backward[:, k]` is the prediction with the two
+        # sources swapped. Both are first filled with the predictions at the ends of the walks.
         shape = len(first), len(self.players) + 1, last.shape[1]
-        forward, backward = (
-            np.broadcast_to(last, shape).copy(),
-            np.broadcast_to(first, shape).copy(),
-        )
+        forward = np.broadcast_to(last, shape).copy()
+        backward = np.broadcast_to(first, shape).copy()
         forward[:, :1], backward[:, :1] = first, last
         places = np.arange(shape[1])
         walks, steps = np.nonzero((places > 0) & (places < differs.sum(axis=1, keepdims=True)))
         all_ranks = np.zeros((len(first), len(row)), np.intp)
         all_ranks[:, self.players] = ranks
-        base_ranks, size = (
-            all_ranks[:, self.columns.owners],
-            max(1, _BATCH_VALUES // (2 * end.size)),
-        )
+        base_ranks = all_ranks[:, self.columns.owners]
+        size = max(1, _BATCH_VALUES // (2 * end.size))
         for at in range(0, len(walks), size):
             walk, step = walks[at : at + size], steps[at : at + size]
             changed = base_ranks[walk] < step[:, None]
-            # This holds the rows of the forward walks, and then those of the backward ones.
+            # `mixed` holds the rows of the forward walks, and then the rows of the backward walks.
             mixed = np.where([changed, ~changed], end, self.starts[walk])
             forward[walk, step], backward[walk, step] = np.split(
                 self.predict(mixed.reshape(-1, end.size)), 2
@@ -118,7 +123,7 @@ def explained(
     default: Array | None,
     vector: bool,
 ) -> tuple[Array, Any]:
-    """A function's `explain`, against the user's background or else against its `default` one."""
+    """Implements a function's `explain`. The `default` background is used if the user gave none."""
     if background is None and default is None:
         raise ValueError(
             "This function has no background to compare a row with, since release 0.2.0 saved it "

@@ -11,7 +11,7 @@ from .encoding import Column, ExportedPart, expanded, total
 def blend_module(
     columns: Sequence[Column], terms: Sequence[ExportedPart], ordered: bool
 ) -> torch.nn.Module:
-    """It takes one number for each column. If `ordered`, it sorts its outputs."""
+    """A module that takes one number for each column, and sorts its outputs if `ordered`."""
     return torch.fx.symbolic_trace(_Sum(columns, terms, ordered))
 
 
