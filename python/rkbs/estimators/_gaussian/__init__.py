@@ -1,1 +1,1 @@
-"""Gaussian processes on plain tables: priors, their likelihood, and posterior means."""
+"""Gaussian processes on numeric tables: priors, marginal likelihoods and posterior means."""

@@ -6,8 +6,11 @@ For two rows whose inputs differ by d, every kernel here gives covariances of on
     value with derivative j             a p_j
     derivative i with derivative j      a r_j [i = j] - b p_i p_j
 
-A radial kernel has p = scales^2 d and r = scales^2, and a and b are its first two derivatives in
-minus half the squared distance. The kernel "factors", a product over the inputs, has a = b = k.
+For a radial kernel, p = scales^2 d and r = scales^2, and a and b are the first two derivatives of k
+with respect to minus half the squared distance. For the kernel "factors", which is a product over
+the inputs, a = b = k.
+
+A variable named `in_x` is the derivative of the objective with respect to x.
 """
 
 from collections.abc import Callable
@@ -22,11 +25,16 @@ from ..._base.checks import Array
 from .._data.table import GradientTable
 from . import likelihood
 
-KERNELS = ("gaussian", "matern 5/2")  # A rougher one gives derivatives that are not continuous.
+# These radial kernels can be used with derivatives. A rougher kernel is left out, since the
+# derivatives of its functions are too irregular.
+KERNELS = ("gaussian", "matern 5/2")
 
 
 class Terms(NamedTuple):
-    """k, a and b have an entry for each pair of rows, and p and r also one for each input."""
+    """The terms of the covariances, as the module's docstring defines them.
+
+    For m rows, k, a and b have the shape (m, m), and p and r have the shape (m, m, inputs).
+    """
 
     k: Array
     a: Array
@@ -35,7 +43,10 @@ class Terms(NamedTuple):
     r: Array
 
     def covariance(self) -> Array:
-        """Shape (m, 1 + inputs, m, 1 + inputs), with each row's value before its derivatives."""
+        """Returns the covariance of all values and derivatives.
+
+        Its shape is (m, 1 + inputs, m, 1 + inputs), and each row's value precedes its derivatives.
+        """
         rows, _, inputs = self.p.shape
         K, own = np.empty((rows, rows, inputs + 1, inputs + 1)), np.arange(1, inputs + 1)
         K[:, :, 0, 0] = self.k
@@ -46,25 +57,27 @@ class Terms(NamedTuple):
         return K.transpose(0, 2, 1, 3)
 
     def vjp(self, W: Array) -> "Terms":
-        """The vector-Jacobian product: the gradient of <W, covariance> in each of the terms."""
+        """Returns the vector-Jacobian product: the gradient of <W, covariance> in each term."""
         W, p = W.transpose(0, 2, 1, 3), self.p
         mixed, inner = W[:, :, 0, 1:] - W[:, :, 1:, 0], W[:, :, 1:, 1:]
         diagonal = np.einsum("uvjj->uvj", inner)
-        turned = np.einsum("uvij,uvj->uvi", inner, p) + np.einsum("uvij,uvi->uvj", inner, p)
+        inner_p = np.einsum("uvij,uvj->uvi", inner, p) + np.einsum("uvij,uvi->uvj", inner, p)
         return Terms(
             W[:, :, 0, 0],
             np.vecdot(mixed, p) + np.vecdot(diagonal, self.r),
-            -np.vecdot(turned, p) / 2,
-            self.a[:, :, None] * mixed - self.b[:, :, None] * turned,
+            -np.vecdot(inner_p, p) / 2,
+            self.a[:, :, None] * mixed - self.b[:, :, None] * inner_p,
             self.a[:, :, None] * diagonal,
         )
 
 
-# From a gradient in the terms to that in the log scales, and then in the logits of any shares.
+# A chain rule takes a gradient with respect to the terms. It returns the gradient with respect to
+# the log scales, followed by that with respect to the logits of any shares.
 ChainRule = Callable[[Terms], Array]
 
 
 def terms_of(kernel: str, X: Array, scales: Array, shares: Array | None) -> tuple[Terms, ChainRule]:
+    """Returns the terms for all pairs of rows of X, and their chain rule."""
     differences, rates = X[:, None] - X, np.square(scales)
     if shares is None:
         return _radial_terms(kernel, differences, rates)
@@ -72,7 +85,11 @@ def terms_of(kernel: str, X: Array, scales: Array, shares: Array | None) -> tupl
 
 
 def objective(kernel: str, table: GradientTable) -> likelihood.Objective:
-    """As those of `likelihood`, with the log noise of the derivatives as a further last entry."""
+    """Returns the objective that `likelihood` defines, for a table of values and derivatives.
+
+    Its variables are the log scales, the logits of any shares, the log noise of the values, and the
+    log noise of the derivatives.
+    """
     count, known, Y = table.X.shape[1], table.known.ravel(), table.targets
     pairs, is_value = np.ix_(known, known), _is_value(table)
 
@@ -83,6 +100,7 @@ def objective(kernel: str, table: GradientTable) -> likelihood.Objective:
         K = _noisy_covariance(terms, table, noises)
         value, lower = likelihood.profiled_objective(K, Y)
         in_noises = lower.diagonal() * noises
+        # W is the gradient in the full covariance. It is 0 for derivatives that were not observed.
         W = np.zeros((len(known), len(known)))
         W[pairs] = lower + np.tril(lower, -1).T
         gradient = chain_rule(terms.vjp(W.reshape(2 * table.known.shape)))
@@ -97,7 +115,10 @@ def objective(kernel: str, table: GradientTable) -> likelihood.Objective:
 def left_out_predictions(
     terms: Terms, noise: float, gradient_noise: float, table: GradientTable
 ) -> Array:
-    """The posterior mean at each row, given the values and the derivatives of all the others."""
+    """Returns the leave-one-out posterior mean at each row, or zeros if the factorisation fails.
+
+    A row's value and its derivatives are left out together.
+    """
     K = _noisy_covariance(terms, table, _noises(table, noise, gradient_noise))
     factor, failed = scipy.linalg.lapack.dpotrf(K.T)
     if failed:
@@ -110,11 +131,12 @@ def left_out_predictions(
 
 
 def _is_value(table: GradientTable) -> NDArray[np.bool_]:
+    """Returns, for each observation, whether it is a value and not a derivative."""
     return np.nonzero(table.known)[1] == 0
 
 
 def _noises(table: GradientTable, noise: float, gradient_noise: float) -> Array:
-    """The noise variance of each observation. A row's weight counts for its derivatives too."""
+    """Returns each observation's noise variance. A row's weight applies to its derivatives too."""
     rows, kinds = np.nonzero(table.known)
     return np.where(kinds == 0, noise, gradient_noise) * table.weights.mean() / table.weights[rows]
 
@@ -132,12 +154,14 @@ def _radial_terms(kernel: str, differences: Array, rates: Array) -> tuple[Terms,
     squares = p * differences
     exponents = -squares.sum(axis=2) / 2
     k, a = likelihood.radial_profile(kernel, exponents)
-    b = third = a  # `third` is the next derivative after b. Those of a Gaussian are all equal.
+    # `third` is the third derivative of k in the exponent. A Gaussian's derivatives are all equal.
+    b = third = a
     if kernel == "matern 5/2":
-        # With r = sqrt(5) times the distance, a = 5/3 (1 + r) exp(-r), and d/de = -(5 / r) d/dr.
+        # Here r is sqrt(5) times the distance, and not the term r. Then a = 5/3 (1 + r) exp(-r),
+        # and a derivative in the exponent is -5 / r times the derivative in r.
         r = np.sqrt(-10 * exponents)
         b = 5 * a / (1 + r)
-        third = 5 * b / np.where(r > 0, r, np.inf)  # At r = 0 it is multiplied by 0.
+        third = 5 * b / np.where(r > 0, r, np.inf)  # Where r = 0, `third` is multiplied by 0.
 
     def chain_rule(cotangent: Terms) -> Array:
         in_exponents = cotangent.k * a + cotangent.a * b + cotangent.b * third
@@ -148,7 +172,11 @@ def _radial_terms(kernel: str, differences: Array, rates: Array) -> tuple[Terms,
 
 
 def _product_terms(differences: Array, rates: Array, shares: Array) -> tuple[Terms, ChainRule]:
-    """Each input's factor is 1 - share + share * exp(-squares / 2). u is its last term over it."""
+    """Returns the terms and the chain rule of the kernel "factors".
+
+    Each input's factor is 1 - share + bump, where bump = share * exp(-squares / 2). The formulas
+    are written in terms of u = bump / factor.
+    """
     squares = rates * np.square(differences)
     bumps = shares * np.exp(np.maximum(-squares / 2, likelihood.LEAST_EXPONENT))
     factors = 1 - shares + bumps

@@ -1,4 +1,8 @@
-"""The priors of Gaussian processes: their kernels, their spectra, and learning them from data."""
+"""The prior of a Gaussian process: its kernel, its hyperparameters and its spectral density.
+
+The hyperparameters are learned by maximising the marginal likelihood. Samples of the spectral
+density are the frequencies of the random Fourier features that approximate the kernel.
+"""
 
 from collections.abc import Callable
 from dataclasses import dataclass
@@ -15,77 +19,111 @@ from ..._base.checks import Array
 from .._data.table import AnyTable, GradientTable, Indices
 from . import gradients, likelihood
 
-RADIAL_KERNELS = ("gaussian", "matern 5/2", "matern 3/2")  # from the smoothest to the roughest
+# The radial kernels are listed from the smoothest to the roughest.
+RADIAL_KERNELS = ("gaussian", "matern 5/2", "matern 3/2")
 KERNELS = (*RADIAL_KERNELS, "factors")
-_SMOOTHNESS = {"matern 5/2": 2.5, "matern 3/2": 1.5}
+_SMOOTHNESS = {"matern 5/2": 2.5, "matern 3/2": 1.5}  # This is each Matern kernel's parameter nu.
 
 
 @dataclass(frozen=True)
 class _Settings:
-    # The search starts from these scales over the root of the inputs: one bend, or many. From the
-    # first alone, a few wavy rows would pass for noise, but more than `restarted_rows` would not.
+    # The optimiser starts from these inverse length scales, divided by the square root of the
+    # number of inputs. The first suits a function with one bend, and the second one with many.
     first_scales: tuple[float, ...] = (0.5, 2.0)
+    # The second start is tried only with at most this many observations. From the first alone, an
+    # oscillating target would be mistaken for noise on a few rows, but not on more.
     restarted_rows: int = 80
-    # The search starts at this noise, which lies between that of a simulator and of a measurement.
+    # The optimiser starts from this noise variance, which lies between that of a simulator and that
+    # of a measurement.
     first_noise: float = 1e-3
-    # The search ends at a gradient of this size: for a radial kernel, and for the flatter shares.
-    slopes: tuple[float, float] = (1e-3, 1e-4)
-    elimination_steps: int = 15  # So many evaluations tell the weakest inputs of a wide table.
-    # So many inputs get a share, since each costs as much as a radial prior.
+    # The optimiser stops at a gradient of this size. The first value is for a radial kernel. The
+    # second is for the kernel "factors", whose likelihood is flatter.
+    gradient_tolerances: tuple[float, float] = (1e-3, 1e-4)
+    # Each pass of backward elimination evaluates the likelihood about this often, which is enough
+    # to identify the weakest inputs.
+    elimination_steps: int = 15
+    # The kernel "factors" uses at most this many inputs, since each of them costs as much time as a
+    # whole radial kernel.
     most_factors: int = 16
-    # Inputs that together cause this share of the noise, or of the function's variance in a wide
-    # table, are dropped, since no fit could tell their effect from chance.
+    # The weakest inputs are dropped if together they cause less than this fraction of the noise
+    # variance, since no fit could tell their effect from chance. In backward elimination, the
+    # fraction is of the variance that all inputs cause.
     negligible: float = 0.01
-    # The higher derivatives of a smooth target rest on rare, fast waves. So frequencies are drawn
-    # from a wider distribution, and weighted back. Its variance exceeds the prior's by at least the
-    # first share in each input, and by at most the second over all inputs.
+    # Frequencies are importance-sampled from a wider distribution than the spectral density, since
+    # the higher derivatives of a smooth target depend on rare, high frequencies. The first value is
+    # the least relative increase of the variance in each input. The second caps the sum of the
+    # increases over the inputs that a feature uses, and takes precedence.
     widening: tuple[float, float] = (1.25, 12.0)
-    # A wave uses the strongest input with this chance, and others by this power of their effect.
-    chance: tuple[float, float] = (0.7, 0.15)
-    # These are the numbers of frequencies for a Gaussian kernel, by the most noise for which each
-    # is used. Noise hides what more would add.
+    # Under the kernel "factors", a random Fourier feature uses only some of the inputs. It uses the
+    # strongest with at least the first value as its probability. For any other input, that bound
+    # is multiplied by its relative squared slope, raised to the power of the second value.
+    inclusion: tuple[float, float] = (0.7, 0.15)
+    # Each pair is a noise variance, and the number of frequencies that a Gaussian kernel gets up to
+    # that noise. Noisier data get fewer, since the noise hides what more frequencies would add.
     frequencies: tuple[tuple[float, int], ...] = ((1e-6, 1024), (1e-4, 512), (np.inf, 256))
 
 
 _SETTINGS = _Settings()
 
-# These bounds of the search reach from no effect to one that is finer than the rows lie, or that
-# is whole. With less noise, the Cholesky factorisation would fail.
-_LOG_SCALES, _LOGITS, _NOISES = (-12.0, 2.5), (-25.0, 5.0), (1e-13, 10.0)
-# Ten times the noise must bring the squared error below this share, as it biases the typical row.
+# The optimiser keeps each log inverse length scale within these bounds. They reach from an input
+# with no effect to one whose effect is finer than the spacing of the rows.
+_LOG_SCALES = (-12.0, 2.5)
+# The logit of each share stays within these bounds, which allow shares from nearly 0 to nearly 1.
+_LOGITS = (-25.0, 5.0)
+# A noise variance stays within these bounds. With less, the Cholesky factorisation would fail.
+_NOISES = (1e-13, 10.0)
+# The noise is raised tenfold only if the squared leave-one-out error then falls below this fraction
+# of its value. The gain must be clear, since more noise biases the prediction at a typical row.
 _CLEAR_GAIN = 0.6
-_FASTEST = 100  # No Matern wave turns by more radians over a standard deviation of an input.
+# The frequencies that are drawn for a Matern kernel reach up to about this many radians for each
+# standard deviation of an input.
+_HIGHEST_FREQUENCY = 100
 
 
 class Prior(NamedTuple):
-    """A stationary covariance with unit variance, and the noise as a share of that.
+    """A stationary kernel with unit variance, and the noise variance relative to it.
 
-    `scales` are inverse length scales. A radial kernel is a function of the length of scales * d,
-    where d is the difference of two rows. The kernel "factors" is instead the product over the
-    inputs of 1 - share + share * exp(-(scale * d)^2 / 2). There a weak input can still be sharp,
-    and interactions are the rarer the more inputs they take.
+    Let d be the difference of two rows. A radial kernel is a function of the length of scales * d.
+    The kernel "factors" is instead the product over the inputs of
+
+        1 - share + share * exp(-(scale * d)^2 / 2).
+
+    It lets an input with a weak effect still have a short length scale, and it gives an interaction
+    less variance the more inputs it involves.
+
+    Attributes:
+        scales: The inverse length scale of each input.
+        noise: The noise variance of an observed value.
+        shares: For the kernel "factors", each input's share, from 0 to 1. None for a radial kernel.
+        kernel: One of `KERNELS`.
+        gradient_noise: The noise variance of an observed derivative.
     """
 
     scales: Array
     noise: float
     shares: Array | None = None
     kernel: str = "gaussian"
-    gradient_noise: float = _SETTINGS.first_noise  # The noise variance of an observed derivative.
+    gradient_noise: float = _SETTINGS.first_noise
 
     @classmethod
     def likeliest(
         cls, table: AnyTable, evaluations: int, budget: Budget, kernel: str = "gaussian"
     ) -> "Prior":
-        """The prior with this radial kernel that makes the table likeliest, from vague starts."""
+        """Returns the prior with this radial kernel that maximises the marginal likelihood.
+
+        The optimiser runs from one or two default starts, with about `evaluations` evaluations of
+        the likelihood for each.
+        """
         rows, inputs = table.observations, table.X.shape[1]
         starts = _SETTINGS.first_scales[: 1 if rows > _SETTINGS.restarted_rows else None]
-        # The likelihood would never move the scale of an input that is constant on these rows.
+        # An input that is constant on these rows starts at the least scale. The likelihood does not
+        # depend on its scale, so the optimiser would leave any other value in place.
         varies, least = np.ptp(table.X, axis=0) > 0, np.exp(_LOG_SCALES[0])
-        vague = [np.where(varies, scale / np.sqrt(inputs), least) for scale in starts]
+        first_scales = [np.where(varies, scale / np.sqrt(inputs), least) for scale in starts]
         if isinstance(table, GradientTable):
             # Under the prior, the mean square of a derivative is the square of its scale.
-            vague[0] = np.clip(table.typical_slopes, vague[0], np.exp(_LOG_SCALES[1]))
-        priors = (cls(scales, _SETTINGS.first_noise, None, kernel) for scales in vague)
+            first_scales[0] = np.clip(table.typical_slopes, first_scales[0], np.exp(_LOG_SCALES[1]))
+        priors = (cls(scales, _SETTINGS.first_noise, None, kernel) for scales in first_scales)
         found = [prior.learned(table, evaluations, budget) for prior in priors]
         return min(found, key=lambda prior: prior.negative_log_likelihood(table))
 
@@ -96,19 +134,25 @@ class Prior(NamedTuple):
 
     @property
     def relevant(self) -> Indices:
-        """The inputs that matter. The others together cause far less variance than the noise."""
+        """The inputs that matter, of which there is at least one.
+
+        All the other inputs together cause far less variance than the noise does.
+        """
         order = np.argsort(self.slopes, kind="stable")
         negligible = np.cumsum(np.square(self.slopes[order])) < _SETTINGS.negligible * self.noise
         return np.sort(order[min(np.count_nonzero(negligible), len(order) - 1) :])
 
     def restricted(self) -> "Prior":
-        """The prior over the relevant inputs alone."""
+        """Returns the prior over the relevant inputs alone."""
         kept = self.relevant
         shares = None if self.shares is None else self.shares[kept]
         return self._replace(scales=self.scales[kept], shares=shares)
 
     def with_kernel(self, kernel: str) -> "Prior":
-        """A radial prior with about the same slopes under another kernel, to start a search at."""
+        """Converts this radial prior to another kernel, as a start for the optimiser.
+
+        The slopes stay about the same. Under "factors", only the strongest inputs get a share.
+        """
         if kernel != "factors":
             return self._replace(kernel=kernel)
         kept = np.argsort(np.argsort(-self.scales, kind="stable")) < _SETTINGS.most_factors
@@ -118,27 +162,35 @@ class Prior(NamedTuple):
         return Prior(scales, max(self.noise, 1e-9), shares, kernel, max(self.gradient_noise, 1e-9))
 
     def with_least_slope(self, chosen: NDArray[np.bool_], scale: float) -> "Prior":
-        """This prior, with a function that has at least about this slope in those inputs."""
+        """Returns a prior whose typical slope in each chosen input is at least about `scale`.
+
+        Under "factors", the chosen inputs get exactly that slope, whatever they had before.
+        """
         if self.shares is None:
             return self._replace(scales=np.maximum(self.scales, chosen * scale))
         scales, shares = np.where(chosen, 1.0, self.scales), np.where(chosen, scale**2, self.shares)
         return self._replace(scales=scales, shares=shares)
 
     def negative_log_likelihood(self, table: AnyTable) -> float:
+        """Returns the objective that `learned` minimises, or 0 if all the targets are 0."""
         objective, point, _ = self._search(table)
         return objective(point)[0] if table.Y.any() else 0.0
 
     def covariance(self, X: Array) -> Array:
+        """Returns the kernel matrix of the rows of X, without the noise."""
         if self.shares is None:
             return likelihood.radial_covariance(self.kernel, X * self.scales)[0]
         return likelihood.factored_covariance(X * self.scales, self.shares)
 
     def left_out_predictions(self, table: AnyTable) -> Array:
-        """The posterior mean at each row, given all the others."""
+        """Returns the leave-one-out posterior mean at each row."""
         return self._left_out_by_noise(table)(self.noise)
 
     def _left_out_by_noise(self, table: AnyTable) -> Callable[[float], Array]:
-        """The leave-one-out predictions, by the values' noise. The derivatives' keeps its ratio."""
+        """Returns a function from a noise variance to the leave-one-out predictions.
+
+        The noise of the derivatives changes in proportion to that of the values.
+        """
         if not isinstance(table, GradientTable):
             K = self.covariance(table.X)
             return lambda noise: likelihood.left_out_predictions(K, noise, table)
@@ -147,9 +199,13 @@ class Prior(NamedTuple):
         return lambda noise: gradients.left_out_predictions(terms, noise, ratio * noise, table)
 
     def cross_validated(self, table: AnyTable) -> tuple[float, float]:
-        """The least leave-one-out error that more noise can give, and the noise if it was raised.
+        """Raises the noise tenfold for as long as that clearly lowers the leave-one-out error.
 
-        The likelihood is content with a model that is nearly exact at most rows and wild at a few.
+        The marginal likelihood can favour a model that is nearly exact at most rows and far off at
+        a few. The squared leave-one-out error exposes such a model.
+
+        Returns:
+            The final error, and the raised noise variance, or 0 if the noise was not raised.
         """
         left_out = self._left_out_by_noise(table)
 
@@ -163,7 +219,10 @@ class Prior(NamedTuple):
         return least, noise if noise > self.noise else 0.0
 
     def learned(self, table: AnyTable, evaluations: int, budget: Budget) -> "Prior":
-        """Goes on towards the likeliest prior by L-BFGS. The cost is the cube of the rows."""
+        """Returns the prior after L-BFGS has raised its marginal likelihood on the table.
+
+        Each of the evaluations takes a time that grows as the cube of the number of observations.
+        """
         if budget.expired or not table.Y.any():
             return self
         if self.shares is None and len(self.scales) > table.observations:
@@ -171,10 +230,11 @@ class Prior(NamedTuple):
         return self._optimised(table, evaluations, budget)
 
     def _learned_by_elimination(self, table: AnyTable, evaluations: int, budget: Budget) -> "Prior":
-        """For a wide table: short searches, after each of which the weakest inputs are dropped.
+        """Learns a radial prior by backward elimination, for more inputs than observations.
 
-        The likelihood explains the noise by a great many weak inputs, and they take most of its
-        time. Their variance is handed back to the noise.
+        On such a table the likelihood explains the noise by a great many weak inputs, which take
+        most of the time. So the optimiser runs in short passes. After each pass the weakest inputs
+        are dropped, and the variance that they caused is added to the noise.
         """
         scales, noise, least = self.scales.copy(), self.noise, np.exp(_LOG_SCALES[0])
         found = self
@@ -192,14 +252,18 @@ class Prior(NamedTuple):
         return found._replace(scales=scales, noise=noise)
 
     def _optimised(self, table: AnyTable, evaluations: int, budget: Budget) -> "Prior":
-        def watch(intermediate_result: object) -> None:
+        """Returns the prior after one run of L-BFGS-B, which ends early if the time is up."""
+
+        def stop_if_expired(intermediate_result: object) -> None:
             if budget.expired:
                 raise StopIteration
 
         objective, start, bounds = self._search(table)
-        slope = _SETTINGS.slopes[self.shares is not None]
-        options = {"maxfun": evaluations, "gtol": slope, "ftol": slope / 100}
-        found = minimize(objective, start, jac=True, bounds=bounds, callback=watch, options=options)
+        tolerance = _SETTINGS.gradient_tolerances[self.shares is not None]
+        options = {"maxfun": evaluations, "gtol": tolerance, "ftol": tolerance / 100}
+        found = minimize(
+            objective, start, jac=True, bounds=bounds, callback=stop_if_expired, options=options
+        )
         prior, point = self, found.x
         if isinstance(table, GradientTable):
             prior, point = self._replace(gradient_noise=float(np.exp(point[-1]))), point[:-1]
@@ -212,14 +276,15 @@ class Prior(NamedTuple):
 
     @property
     def usual_frequencies(self) -> int:
-        """How many random frequencies stand in for a Gaussian kernel at this noise."""
+        """The number of random frequencies that approximate a Gaussian kernel at this noise."""
         return next(count for noise, count in _SETTINGS.frequencies if self.noise <= noise)
 
     def frequencies_needed(self, table: AnyTable) -> int:
-        """How many the posterior mean of the table needs.
+        """Returns the number of random frequencies for the posterior mean on this table.
 
-        The draws for the other kernels have very uneven weights, so they need more. Noise-free rows
-        that outnumber the frequencies would show what the sample lacks, and so would derivatives.
+        Kernels other than the Gaussian need more, since their importance weights are very uneven.
+        Noise-free values and derivatives reveal the error of the approximation once they outnumber
+        the frequencies, so the count is then doubled.
         """
         count, most = self.usual_frequencies, _SETTINGS.frequencies[0][1]
         if count == most or isinstance(table, GradientTable):
@@ -229,20 +294,34 @@ class Prior(NamedTuple):
         return count if self.kernel == "gaussian" else 2 * count
 
     def sample_frequencies(self, count: int, seed: int, widened: bool) -> tuple[Array, Array]:
-        """Frequencies that cover the spectrum evenly, and their sizes, whose squares sum to 1."""
+        """Draws the frequencies of random Fourier features, by quasi-Monte Carlo.
+
+        Args:
+            count: The number of frequencies.
+            seed: The seed that scrambles the Sobol sequence.
+            widened: Whether to oversample high frequencies. A Matern kernel ignores this.
+
+        Returns:
+            The frequencies, of shape (count, inputs), and their amplitudes. The squared amplitudes
+            are the importance weights, and sum to 1.
+        """
         points = qmc.Sobol(2 * len(self.scales), rng=seed).random(count).clip(1e-9, 1 - 1e-9)
         normal, uniform = ndtri(points[:, : len(self.scales)]), points[:, len(self.scales) :]
         if self.kernel in _SMOOTHNESS:
-            frequencies, logs = self._matern_frequencies(normal, uniform[:, 0])
+            frequencies, log_weights = self._matern_frequencies(normal, uniform[:, 0])
         else:
-            frequencies, logs = self._gaussian_frequencies(normal, uniform, widened)
-        weights = np.exp(logs - logs.max())
+            frequencies, log_weights = self._gaussian_frequencies(normal, uniform, widened)
+        weights = np.exp(log_weights - log_weights.max())
         return frequencies, np.sqrt(weights / weights.sum())
 
     def _search(
         self, table: AnyTable
     ) -> tuple[likelihood.Objective, Array, list[tuple[float, float]]]:
-        """The objective of a search on the table, this prior's point of it, and the bounds."""
+        """Returns the optimiser's objective, this prior as a point, and the bounds on a point.
+
+        A point holds the log scales, the logits of any shares, the log noise, and for a table with
+        derivatives their log noise. Inputs whose share is 0 are left out.
+        """
         point, bounds = np.log(self.scales), [_LOG_SCALES] * len(self.scales)
         if self.shares is not None:
             used = np.flatnonzero(self.shares)
@@ -263,30 +342,38 @@ class Prior(NamedTuple):
     def _gaussian_frequencies(
         self, normal: Array, uniform: Array, widened: bool
     ) -> tuple[Array, Array]:
-        """Importance samples of the spectrum, and the logarithms of their weights."""
+        """Returns frequencies for "gaussian" or "factors", and their log importance weights.
+
+        In each input, the true frequency is normal with the input's share as the probability, and
+        is otherwise 0. A Gaussian kernel has shares of 1. The proposal distribution raises that
+        probability to `chances`, and multiplies the variance by 1 + `extra`.
+        """
         shares = np.ones(len(self.scales)) if self.shares is None else self.shares
-        effects, (top, power) = np.square(self.slopes), _SETTINGS.chance
+        effects, (top, power) = np.square(self.slopes), _SETTINGS.inclusion
         chances = np.maximum(shares, top * (effects / effects.max()) ** power)
         least, total = _SETTINGS.widening
-        # The fastest of the draws should lie where the spectrum has fallen to the noise.
+        # The highest frequency drawn should lie where the spectral density has fallen to the noise.
         needed = max(least, np.log(1 / self.noise) / np.log(len(normal)) - 1)
         extra = min(needed, total / chances.sum()) if widened else 0.0
         active = uniform < chances
         with np.errstate(divide="ignore", invalid="ignore"):
-            used = np.log(shares / chances * np.sqrt(1 + extra)) - np.square(normal) * extra / 2
-            logs = np.where(active, used, np.log((1 - shares) / (1 - chances))).sum(axis=1)
-        return normal * active * self.scales * np.sqrt(1 + extra), logs
+            log_ratio = np.log(shares / chances * np.sqrt(1 + extra))
+            if_active = log_ratio - np.square(normal) * extra / 2
+            if_inactive = np.log((1 - shares) / (1 - chances))
+            log_weights = np.where(active, if_active, if_inactive).sum(axis=1)
+        return normal * active * self.scales * np.sqrt(1 + extra), log_weights
 
     def _matern_frequencies(self, normal: Array, uniform: Array) -> tuple[Array, Array]:
-        """Importance samples of a Matern spectrum, and the logarithms of their weights.
+        """Returns frequencies for a Matern kernel, and their log importance weights.
 
-        The spectrum is a normal one times sqrt(nu / Gamma(nu)).
-        That factor is drawn log-uniformly, out to where the spectrum's rest is below the noise.
+        A true frequency is a normal vector times the factor sqrt(nu / G), where G has a gamma
+        distribution of shape nu. The proposal draws that factor log-uniformly, up to where the
+        remaining tail of the spectral density is below the noise.
         """
         nu = _SMOOTHNESS[self.kernel]
-        slowest = np.sqrt(nu / (3 * nu + 3))  # Less than a thousandth of the mass lies below it.
-        drowned = np.sqrt(nu) * (self.noise / 100) ** (-0.5 / nu)
-        fastest = max(min(drowned, _FASTEST / self.scales.max()), 3.0)
-        factors = slowest * (fastest / slowest) ** uniform
+        lowest = np.sqrt(nu / (3 * nu + 3))  # Less than 0.2% of the mass lies below this factor.
+        below_noise = np.sqrt(nu) * (self.noise / 100) ** (-0.5 / nu)
+        highest = max(min(below_noise, _HIGHEST_FREQUENCY / self.scales.max()), 3.0)
+        factors = lowest * (highest / lowest) ** uniform
         gamma = nu / np.square(factors)
         return normal * self.scales * factors[:, None], nu * np.log(gamma) - gamma
