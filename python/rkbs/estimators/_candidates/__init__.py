@@ -1,1 +1,1 @@
-"""The kinds of model that a fit compares. `protocol` says what each must do."""
+"""The kinds of model that a fit compares. `protocol` defines the interface that they share."""

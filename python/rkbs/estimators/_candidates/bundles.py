@@ -1,8 +1,9 @@
-"""Flags that exclude each other, and so are the levels of one category.
+"""Bundles of mutually exclusive flags, which are treated as the levels of one category.
 
-They may be a category's own flags or columns that the user has one-hot encoded. A tree needs many
-splits to see such a category, and almost never sees two that interact. As bundles, the levels share
-their evidence, and each pair gets a chi-squared test of its two-way table.
+The flags may come from a categorical column, or from columns that the user has one-hot encoded. A
+tree needs many splits to see such a category, and almost never finds an interaction of two. So the
+flags of a bundle pool their gains, and each pair of bundles gets a chi-squared test for an
+interaction in its two-way table of residuals.
 """
 
 from dataclasses import dataclass
@@ -15,24 +16,39 @@ from scipy.stats import chi2
 from ..._base.checks import Array
 from .._data.table import Indices
 
-# A family of tests on the residuals raises a false alarm with this chance. Each one puts an input
-# into a model, which costs little but adds some variance.
+# This is the family-wise error rate of a set of tests on the residuals. Each false alarm puts a
+# useless input into a model, which costs little but adds some variance.
 FALSE_ALARMS = 1e-3
-_MOST_BUNDLES = 100  # Only so many are tested in pairs, since the cost is their square.
+# At most this many bundles are tested for interactions, since the cost is quadratic in their count.
+_MOST_BUNDLES = 100
 
 
 @dataclass(frozen=True, eq=False)
 class Bundles:
-    inputs: Indices  # The inputs that are in a bundle.
-    owners: Indices  # The bundle of each of those, in rising order.
-    raised: scipy.sparse.csc_array  # For each of those, 1 at the rows that have its level.
+    """The bundles among the inputs of a table.
+
+    Attributes:
+        inputs: The inputs that belong to a bundle.
+        owners: The bundle of each of `inputs`, in ascending order.
+        indicators: A column for each of `inputs`, which is 1 at the rows that have its level.
+    """
+
+    inputs: Indices
+    owners: Indices
+    indicators: scipy.sparse.csc_array
 
     @classmethod
     def of(cls, X: Array) -> Self:
-        """Runs of columns with two values, of which no row has two at the upper value."""
+        """Finds the bundles among the columns of X.
+
+        A flag is a column with two values, and is set where it has the greater one. A bundle is a
+        run of successive flags of which no row has more than one set.
+        """
         upper = X.max(axis=0) == X
         flags = (upper ^ (X.min(axis=0) == X)).all(axis=0)
         runs: list[list[int]] = []
+        # `taken` marks the rows at which the current run has a flag set. It starts full, so that
+        # the first flag opens a run.
         taken = np.ones(len(X), bool)
         for j in np.flatnonzero(flags).tolist():
             if (taken & upper[:, j]).any():
@@ -40,13 +56,16 @@ class Bundles:
                 taken = np.zeros(len(X), bool)
             runs[-1].append(j)
             taken |= upper[:, j]
-        runs = [run for run in runs if len(run) > 1]  # One flag alone is just a column.
+        runs = [run for run in runs if len(run) > 1]  # A single flag is no bundle.
         inputs = np.array([j for run in runs for j in run], np.intp)
         owners = np.repeat(np.arange(len(runs)), [len(run) for run in runs])
         return cls(inputs, owners, scipy.sparse.csc_array(upper[:, inputs], dtype=float))
 
-    def shared(self, gains: Array, C: Array, weights: Array) -> Array:
-        """Each input's gain, or its bundle's mean, with the interactions in the residuals C."""
+    def pooled(self, gains: Array, C: Array, weights: Array) -> Array:
+        """Returns the inputs' gains, with each bundle's total spread evenly over its flags.
+
+        The total includes what the bundle's interactions explain of the weighted residuals C.
+        """
         if not len(self.inputs):
             return gains
         totals = np.bincount(self.owners, gains[self.inputs]).astype(float)
@@ -57,30 +76,36 @@ class Bundles:
         return gains
 
     def _interactions(self, C: Array, weights: Array, count: int) -> Array:
-        """For each bundle, the sum of squares that its significant pairs explain."""
+        """Returns the sum of squares that each bundle's significant interactions explain."""
         tested = self.owners < _MOST_BUNDLES
-        raised, owners = self.raised[:, tested], self.owners[tested]
-        sums = scipy.sparse.csr_array(np.eye(count)[:, owners])
-        sizes = raised.T @ (raised * weights[:, None])
-        inverses, freedom = sizes.power(-1.0), (sums @ sizes.sign() @ sums.T).toarray()
+        indicators, owners = self.indicators[:, tested], self.owners[tested]
+        membership = scipy.sparse.csr_array(np.eye(count)[:, owners])
+        # `sizes` and `cells` have an entry for each pair of levels: the total weight of its rows,
+        # and the weighted sum of their residuals. `membership` adds those up by pairs of bundles.
+        sizes = indicators.T @ (indicators * weights[:, None])
+        inverses, freedom = sizes.power(-1.0), (membership @ sizes.sign() @ membership.T).toarray()
         pairs = (freedom > 0) & ~np.eye(count, dtype=bool)
         gains = np.zeros(count)
-        for residuals in _without_main_effects(raised, owners, C / weights[:, None], weights).T:
-            cells = raised.T @ (raised * (weights * residuals)[:, None])
-            squares = (sums @ (cells.power(2) * inverses) @ sums.T).toarray()
+        for residuals in _without_main_effects(indicators, owners, C / weights[:, None], weights).T:
+            cells = indicators.T @ (indicators * (weights * residuals)[:, None])
+            squares = (membership @ (cells.power(2) * inverses) @ membership.T).toarray()
             noise = np.square(weights * residuals).sum() / weights.sum() + 1e-300
-            chances = chi2.sf(squares / noise, np.maximum(freedom, 1))
-            real = pairs & (chances * pairs.sum() * C.shape[1] < FALSE_ALARMS)
-            gains += (real * (squares - freedom * noise)).sum(axis=1)
+            p_values = chi2.sf(squares / noise, np.maximum(freedom, 1))
+            # The Bonferroni correction covers all pairs and all outputs.
+            significant = pairs & (p_values * pairs.sum() * C.shape[1] < FALSE_ALARMS)
+            gains += (significant * (squares - freedom * noise)).sum(axis=1)
         return gains
 
 
 def _without_main_effects(
-    raised: scipy.sparse.csc_array, owners: Indices, residuals: Array, weights: Array
+    indicators: scipy.sparse.csc_array, owners: Indices, residuals: Array, weights: Array
 ) -> Array:
-    """One sweep of backfitting, which subtracts the mean of each level in turn."""
+    """Returns the residuals after one sweep of backfitting.
+
+    For each bundle in turn, the sweep subtracts from the rows of each level their weighted mean.
+    """
     for bundle in np.unique(owners):
-        levels = raised[:, owners == bundle]
+        levels = indicators[:, owners == bundle]
         means = levels.T @ (weights[:, None] * residuals) / (levels.T @ weights)[:, None]
         residuals = residuals - levels @ means
     return residuals

@@ -1,4 +1,4 @@
-"""The candidates that a fit compares by default, and reading one back from a recipe."""
+"""The network candidates that a fit compares, and the reading of a candidate from a recipe."""
 
 from typing import Any
 
@@ -8,27 +8,36 @@ from .network import ENCODINGS, NetworkCandidate
 from .process import ProcessCandidate
 from .protocol import Candidate, Choice
 
-# Encodings, activations and scales. Saturating units at a large scale fit sharp features, and silu
-# fits trends and interactions. The second set is for a function that must be an `Expansion`.
+# These are the default networks, each as an encoding, an activation and a scale. Saturating units
+# such as tanh fit sharp features at a large scale, and silu fits trends and interactions.
 _AUTOMATIC = (
     ("plain", "tanh", 6.0),
     ("steps", "tanh", 6.0),
     ("screened", "silu", 6.0),
     ("pieces", "tanh", 6.0),
 )
+# These networks are the defaults if the fitted function must be an `Expansion`. Their encodings
+# only shift and scale the columns.
 _STRAIGHT = (
     ("straight", "tanh", 6.0),
     ("straight screened", "tanh", 6.0),
     ("straight", "silu", 3.0),
 )
-_INCREASING = {"silu": "softplus"}  # A monotone model takes the nearest unit that never falls.
-_SCALES = (3.0, 1.5, 6.0)  # For a given activation, these go from nearly linear units to steps.
+# A monotone model needs an activation that never decreases, so it takes the most similar such one.
+_INCREASING = {"silu": "softplus"}
+# These scales are tried if the user gives an activation but no scale. They reach from nearly linear
+# units to steps. The first is tried with every encoding, and the others with the first encoding.
+_SCALES = (3.0, 1.5, 6.0)
 
 
 def networks(
     activation: Any, scale: float | None, widths: tuple[int, ...], straight: bool, monotone: bool
 ) -> list[NetworkCandidate]:
-    """Those that the arguments leave open. The first is the one to fall back on."""
+    """Returns the network candidates that agree with the estimator's arguments.
+
+    The first candidate is the fallback, which is fitted even if no time is left for the others.
+    `straight` says whether the fitted function must be an `Expansion`.
+    """
     usual: tuple[tuple[str, str, float], ...] = _STRAIGHT if straight else _AUTOMATIC
     if monotone:
         usual = tuple((name, _INCREASING.get(unit, unit), each) for name, unit, each in usual)
@@ -41,7 +50,7 @@ def networks(
 
 
 def choice_from(data: dict[str, Any]) -> Choice:
-    """The reverse of `Choice.as_data`, also after a round trip through JSON."""
+    """Returns the choice that `Choice.as_data` wrote, even after a round trip through JSON."""
     lams = tuple(checks.number("lams", lam) for lam in data["lams"])
     if not lams:
         raise ValueError("it has no lams")

@@ -1,4 +1,4 @@
-"""A network's problem when derivatives are known: they become central differences."""
+"""Fitting a network to known derivatives, as central differences of its values."""
 
 from collections.abc import Callable
 
@@ -11,18 +11,19 @@ from ..._solver.problem import Problem
 from .._data.study import Study
 from .._data.table import Subset
 
-# The step, in standard deviations of a base. Its bias is near 1e-4, which is below a network's
-# error, and a shorter one would force the search into double precision.
+# This is the step of a central difference, in standard deviations of a base. Its bias is near 1e-4,
+# which is below a network's error. A shorter step would force the search into double precision.
 _STEP = 0.02
 
 
 def with_derivatives(
     problem: Problem, inputs_of: Callable[[Array], Array], study: Study, rows: Subset
 ) -> Problem:
-    """The problem of these rows' values, followed by a row for each of their known derivatives.
+    """Returns the problem with one more observation for each known derivative of these rows.
 
-    `inputs_of` takes rows of bases to the network's inputs. A derivative counts as the change of
-    the scaled target over one standard deviation, with the weight of its row.
+    A derivative is measured as the change of the scaled target over one standard deviation of the
+    base, and has the weight of its row. `problem` is the problem of the rows' values alone, and
+    `inputs_of` maps rows of bases to the network's inputs.
     """
     if study.usable_gradients is None:
         return problem
@@ -37,6 +38,8 @@ def with_derivatives(
         moved = study.table.X[rows.rows[row_indices]]
         moved[np.arange(len(row_indices)), bases] += side * _STEP * deviations[bases]
         points.append(inputs_of(moved))
+    # The operator A maps the network's values at all the points to the observations: first the
+    # values at the rows themselves, and then the difference quotients.
     quotients = scipy.sparse.kron([[1, -1]], scipy.sparse.eye_array(len(row_indices))) / (2 * _STEP)
     A = scipy.sparse.block_diag([scipy.sparse.eye_array(len(problem.X)), quotients])
     spread = np.where(study.targets.spread, study.targets.spread, 1.0)

@@ -1,4 +1,4 @@
-"""The sparse network: a sum of atoms, fitted by rounds of the solver on one encoding."""
+"""The sparse network: a sum of atoms, fitted by sliding Frank-Wolfe on an encoding of the bases."""
 
 from dataclasses import dataclass, fields, replace
 from typing import Any, ClassVar, Self
@@ -28,7 +28,7 @@ from .guide import Guide, boosted, guided, relevance_scaled
 from .protocol import Candidate, Choice, MaskedPart, Stage
 from .residuals import neglected_inputs, with_main_effects
 
-# The name of each encoding, and what it gives the network as inputs.
+# This maps the name of each encoding to a description of the network's inputs, for the summary.
 ENCODINGS = {
     "plain": "the standardised columns",
     "pieces": "each column cut into four ranges",
@@ -39,8 +39,9 @@ ENCODINGS = {
     "straight screened": "the columns that boosted trees found useful",
 }
 
-# The next lam moves every atom again, so one loose round is enough to compare by. The final model
-# gets a few, with longer slides, to learn the rows that were held out.
+# `_ROUNDS` lists the effort of each round that a stage runs. One loose round is enough for a step
+# of a path, since the next lam moves every atom again. The final model gets a few rounds with
+# longer slides, to learn from the rows that its fold held out.
 _LOOSE = Effort(rough=True, accuracy=4e-3, newton_steps=2, slide=50)
 _ROUNDS = {
     Stage.COMPARING: [_LOOSE],
@@ -51,16 +52,21 @@ _ROUNDS = {
 
 @dataclass(frozen=True)
 class _Settings:
-    # At each step of a path lam falls by this factor, which one round can follow.
+    # Each step of a path multiplies lam by this factor, a change that one round can follow.
     fall: float = 0.5
-    most_steps: int = 32  # A path of this length reaches noise-free data.
-    # An atom's first layer has about this many weights at most, since a narrower one does as well.
+    # A path has at most this many steps, which reach a lam small enough for noise-free data.
+    most_steps: int = 32
+    # With `narrowing`, an atom's first layer is cut to about this many weights. With many inputs, a
+    # narrower layer does as well as a wide one.
     first_weights: int = 220
-    # The encoding "pieces" is tried if it has this many times the plain inputs, as flags do not.
+    # The encoding "pieces" is tried only if it has over this many times as many inputs as "plain".
+    # Flags cannot be cut into pieces, so on a table of flags the two encodings are alike.
     more_pieces: float = 1.05
-    # A direction's scale in the metric is this power of its mean squared slope. More overfits.
+    # The learned metric scales each direction by the model's mean squared slope along it, raised to
+    # this power. A higher power overfits.
     power: float = 0.35
-    least_scale: float = 0.05  # A direction below this share of the largest scale is dropped.
+    # The metric drops a direction whose scale is below this fraction of the largest.
+    least_scale: float = 0.05
 
 
 _SETTINGS = _Settings()
@@ -68,14 +74,23 @@ _SETTINGS = _Settings()
 
 @dataclass(frozen=True)
 class Network:
-    """Atoms of the features that `ramps` make, first mixed by a matrix if there is one."""
+    """A sparse network on one encoding of the bases. It implements `Model`.
+
+    Attributes:
+        ramps: The ramps that turn the bases into features.
+        space: The space of the atoms.
+        mixing: A matrix that maps the features to the atoms' inputs, or None to use them directly.
+        state: The atoms and the intercept, or None before the first fit.
+        late_inputs: How many of the last inputs were added after lam had been chosen.
+        directions: The monotonic constraint on each base (1, 0 or -1), or None if there are none.
+    """
 
     ramps: Ramps
     space: Space
     mixing: Array | None = None
     state: Atoms | None = None
-    late_inputs: int = 0  # how many of the last inputs were taken up after lam had been chosen
-    directions: Array | None = None  # of the bases, if the space is monotone
+    late_inputs: int = 0
+    directions: Array | None = None
 
     def fitted(
         self,
@@ -86,15 +101,15 @@ class Network:
         stream: tuple[int, ...],
         budget: Budget,
     ) -> Self:
+        """Runs the stage's rounds from the present atoms. See `Model.fitted`."""
         if self.state and budget.expired:
             return self
         model, problem = self, self.rough_problem(study, rows, lam, budget)
         iterate = rough_start(problem, self.start(problem), budget)
         if stage is not Stage.COMPARING and self.state and not self.ramps.straight:
             gains = 1.0 if self.mixing is None else np.linalg.norm(self.mixing, axis=1)
-            if neglected := neglected_inputs(
-                study, rows, iterate.C[: len(rows.rows)], self.ramps, gains
-            ):
+            value_residuals = iterate.C[: len(rows.rows)]  # Any further rows are of derivatives.
+            if neglected := neglected_inputs(study, rows, value_residuals, self.ramps, gains):
                 model = self._with_inputs(neglected)
                 problem = model.rough_problem(study, rows, lam, budget)
                 iterate = rough_start(problem, model.start(problem), budget)
@@ -107,7 +122,7 @@ class Network:
         return model.with_atoms(problem, with_main_effects(iterate, late, budget))
 
     def with_atoms(self, problem: Problem, atoms: Atoms) -> Self:
-        """The model whose function is this point of one of its problems."""
+        """Returns the model with these atoms, which were fitted to one of its problems."""
         return replace(self, state=atoms._replace(intercept=affine_terms(problem, atoms)[0]))
 
     def predict(self, study: Study, rows: Subset, budget: Budget) -> Array:
@@ -119,6 +134,8 @@ class Network:
     def terms(self, targets: Targets, weight: Array) -> list[MaskedPart]:
         f = self.function
         if self.mixing is not None:
+            # The mixing is folded into each atom's first layer. That changes the atom's weight, so
+            # its coefficient is rescaled to keep the function the same.
             space = _space_on(f.space, self.ramps, None, self.directions)
             (W, b), *rest = f.space.unpack(f.thetas)
             thetas = space.pack([(W @ self.mixing.T, b), *rest])
@@ -135,21 +152,27 @@ class Network:
 
     @property
     def function(self) -> Expansion:
-        """The fitted function of the mixed features."""
+        """The fitted function, whose inputs are the features after any mixing."""
         assert self.state
         thetas, *rest = self.state
-        whole = thetas.shape[1] == self.space.n_parameters  # as after being cut down
+        # The atoms usually lie in the narrow space that the solver searches. After pruning to
+        # `max_atoms`, they already have all the parameters of the full space.
+        whole = thetas.shape[1] == self.space.n_parameters
         return Expansion(
             self.space, thetas if whole else kernel_of(self.space).widened(thetas), *rest
         )
 
     def problem(self, study: Study, rows: Subset, lam: float) -> Problem:
-        """The solver's problem, with the targets as they are."""
+        """Returns the solver's problem on these rows, including any known derivatives."""
         problem = study.problem(self.space, self._inputs(study, rows), rows, lam)
         return with_derivatives(problem, self._inputs_of, study, rows)
 
     def rough_problem(self, study: Study, rows: Subset, lam: float, budget: Budget) -> Problem:
-        """The problem for a rough round, which sees no target far beyond the model's reach."""
+        """Like `problem`, but under a robust loss the targets are winsorised.
+
+        Targets far beyond the present predictions are clipped, so that the size of an outlier does
+        not affect a rough round.
+        """
         problem = self.problem(study, rows, lam)
         if not problem.loss.robust:
             return problem
@@ -157,34 +180,40 @@ class Network:
         return replace(problem, Y=study.targets.winsorised(problem.Y, Z))
 
     def start(self, problem: Problem) -> Atoms:
-        """Its atoms as a point of the problem, or a constant if it has not been fitted."""
+        """Returns the model's atoms as a start for the problem, or a constant if it is unfitted."""
         return atoms_of(problem, self.function if self.state else None)
 
     def with_atoms_of(self, other: "Network") -> Self:
-        """With the atoms of a model of fewer inputs, whose units differ only a little."""
+        """Returns this model with the atoms of `other`, as an approximate start.
+
+        `other` may have fewer inputs, and may standardise them slightly differently. Inputs that it
+        lacks get weights of 0.
+        """
         same_base = other.ramps.source[:, None] == self.ramps.source
-        # A base may have two inputs: its value, and a flag for its gaps, which has no ramp.
+        # A base may have two inputs: its value, and a missing-value flag, whose heights are all 0.
         same_kind = np.equal.outer(other.ramps.height.any(axis=1), self.ramps.height.any(axis=1))
         return self._with_first_layer(other, same_base & same_kind)
 
     def metric(self, study: Study, rows: Subset, budget: Budget) -> Array:
-        """A mixing that shrinks the directions along which the model varies little.
+        """Returns a mixing matrix that shrinks the directions along which the model varies little.
 
         It comes from the average outer product of the gradients, as in a recursive feature machine.
         """
         X = self._inputs(study, rows := study.sample(rows, PROBE_ROWS))
         spread = np.maximum(X.std(axis=0), LEAST_FLAG_SPREAD)
         J = self.function.jacobian(X, budget.threads) * spread
-        if study.targets.loss.labels and J.shape[1] > 1:  # A shift of all scores changes nothing.
+        # Adding one number to the scores of all classes changes no probability.
+        if study.targets.loss.labels and J.shape[1] > 1:
             J -= J.mean(axis=1, keepdims=True)
         J = (J * np.sqrt(rows.weights)[:, None, None]).reshape(-1, X.shape[1])
-        # An input that has a direction would lose it by being mixed with others.
-        oriented = np.array(self.space.monotone or [0] * X.shape[1], bool)
-        _, sizes, free_axes = np.linalg.svd(J[:, ~oriented], full_matrices=False)
-        axes = np.zeros((len(sizes) + oriented.sum(), len(oriented)))
-        axes[: len(sizes), ~oriented] = free_axes
-        axes[len(sizes) :, oriented] = np.eye(oriented.sum())
-        sizes = np.append(sizes, np.linalg.norm(J[:, oriented], axis=0))
+        # An input with a monotonic constraint keeps its own axis, since mixing it with other inputs
+        # would lose the constraint.
+        constrained = np.array(self.space.monotone or [0] * X.shape[1], bool)
+        _, sizes, free_axes = np.linalg.svd(J[:, ~constrained], full_matrices=False)
+        axes = np.zeros((len(sizes) + constrained.sum(), len(constrained)))
+        axes[: len(sizes), ~constrained] = free_axes
+        axes[len(sizes) :, constrained] = np.eye(constrained.sum())
+        sizes = np.append(sizes, np.linalg.norm(J[:, constrained], axis=0))
         top = sizes.max()
         scales = (sizes / top) ** (2 * _SETTINGS.power) if top else np.ones_like(sizes)
         return (axes.T * scales)[:, scales > _SETTINGS.least_scale] / spread[:, None]
@@ -197,7 +226,7 @@ class Network:
         return X if self.mixing is None else X @ self.mixing
 
     def _with_inputs(self, more: Ramps) -> Self:
-        """The same function, with further inputs whose weights are all 0."""
+        """Returns the same function with further inputs, whose first-layer weights are all 0."""
         old, new, mixing = self.space.inputs, len(more.source), self.mixing
         if mixing is not None:
             mixing = np.pad(mixing, (0, new))
@@ -208,7 +237,7 @@ class Network:
         return wider._with_first_layer(self, np.eye(old, old + new))
 
     def _with_first_layer(self, other: "Network", mapping: Array) -> Self:
-        """With the other's atoms, whose first layer is multiplied by this matrix."""
+        """Returns this model with the atoms of `other`, their first layer times `mapping`."""
         assert other.state
         (W, b), *rest = kernel_of(other.space).narrow.unpack(other.state.thetas)
         thetas = kernel_of(self.space).narrow.pack([(W @ mapping, b), *rest])
@@ -217,13 +246,22 @@ class Network:
 
 @dataclass(frozen=True)
 class NetworkCandidate:
-    """An encoding and a space. The encoding "metric" is learned from the model of `source`."""
+    """The hyperparameters of a sparse network. It implements `Candidate`.
+
+    Attributes:
+        encoding: A key of `ENCODINGS`.
+        activation: The atoms' activation.
+        scale: The scale of the space's Gaussian weight.
+        widths: The widths of an atom's hidden layers.
+        narrowing: Whether the first hidden layer may be made narrower if there are many inputs.
+        source: For the encoding "metric", the choice whose model the metric is learned from.
+    """
 
     encoding: str
     activation: Any
     scale: float
     widths: tuple[int, ...] = (1,)
-    narrowing: bool = False  # whether the first layer may be narrower, if there are many inputs
+    narrowing: bool = False
     source: Choice | None = None
 
     kind: ClassVar[str] = "network"
@@ -233,7 +271,7 @@ class NetworkCandidate:
         if self.encoding != "pieces":
             return True
         plain = len(study.encoder.plain.source)
-        if plain >= len(study.table.X):  # The rows are too few even for one input of each column.
+        if plain >= len(study.table.X):  # There are too few rows even for the plain inputs.
             return False
         return len(study.encoder.pieces.source) > _SETTINGS.more_pieces * plain
 
@@ -241,7 +279,7 @@ class NetworkCandidate:
         return [self]
 
     def lams(self, study: Study, rows: int | None, budget: Budget) -> tuple[float, ...]:
-        """They begin about where the function stops being constant."""
+        """Returns a geometric path that starts near the largest lam at which an atom is used."""
         study, train = study.seen_by(0), study.fold(0, rows).train
         problem = self.unfitted(study, 0, budget).rough_problem(study, train, 1.0, budget)
         top = largest_lam(Pool.of(problem, study.seed), _LOOSE, budget) / study.lam_factor(train)
@@ -253,7 +291,7 @@ class NetworkCandidate:
         return study.cached((self, fold), lambda: self._unfitted(study, fold, budget))
 
     def successor(self, choice: Choice) -> Candidate:
-        """The same network again, under the metric that it has learned."""
+        """Returns the same candidate, with a metric learned from the model of `choice`."""
         return replace(self, encoding="metric", source=choice)
 
     def description(self) -> dict[str, Any]:
@@ -299,7 +337,10 @@ class NetworkCandidate:
 
 
 def _space_on(space: Space, ramps: Ramps, mixing: Array | None, directions: Array | None) -> Space:
-    """A space of the same atoms, whose inputs are the ramps' features after the mixing."""
+    """Returns `space` with the ramps' features, after any mixing, as its inputs.
+
+    The monotonic constraints on the bases, `directions`, are carried over to those inputs.
+    """
     inputs = len(ramps.source) if mixing is None else mixing.shape[1]
     if directions is None:
         return replace(space, inputs=inputs)
@@ -309,7 +350,10 @@ def _space_on(space: Space, ramps: Ramps, mixing: Array | None, directions: Arra
 
 
 def _guide(study: Study, ramps: Ramps, fold: int | None, budget: Budget) -> Guide:
-    """What the trees found on that fold's training rows, which two encodings share."""
+    """Returns what boosted trees find on a sample of the fold's training rows.
+
+    The result is cached, since the encodings "screened" and "steps" both use it.
+    """
 
     def boost() -> Guide:
         rows = study.sample(study.training(fold), SAMPLE_ROWS)

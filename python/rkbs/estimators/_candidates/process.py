@@ -1,4 +1,7 @@
-"""The Gaussian process, with a kernel and a transformation of the targets for each output."""
+"""The Gaussian process as a candidate.
+
+Each group of outputs has its own kernel, and is modelled either directly or by its logarithm.
+"""
 
 from dataclasses import dataclass, replace
 from typing import Any, ClassVar, NamedTuple, Self
@@ -18,7 +21,7 @@ from .._data.study import Study
 from .._data.table import AnyTable, GradientTable, Indices, Subset, Table
 from .._data.targets import Targets
 from .._gaussian import gradients
-from .._gaussian.posterior import posterior_mean, tame_range
+from .._gaussian.posterior import posterior_mean, trusted_range
 from .._gaussian.prior import RADIAL_KERNELS, Prior
 from .protocol import Candidate, Choice, MaskedPart, Stage
 from .residuals import LEAST_SIZE, neglected_inputs
@@ -26,30 +29,41 @@ from .residuals import LEAST_SIZE, neglected_inputs
 
 @dataclass(frozen=True)
 class _Settings:
-    likelihood_rows: int = 320  # A prior is learned on this many rows, in milliseconds a step.
-    # With derivatives, the values and derivatives together may number this multiple of such rows.
-    # Those of one row say little about length scales, and this much more triples the time.
+    # A prior is learned on a sample of this many rows, on which one evaluation of the likelihood
+    # takes milliseconds.
+    likelihood_rows: int = 320
+    # With derivatives, a sample may hold this many times as many observations as it would hold rows
+    # without them, since the derivatives of a single row say little about length scales. This
+    # factor already triples the time.
     gradient_allowance: float = 1.5
-    least_rows: int = 4  # Fewer rows would show no length scale, however many inputs they have.
-    # The likelihood is evaluated at most this often from a vague start, and from a learned prior.
+    # A sample keeps at least this many rows, however many derivatives each has. Fewer rows would
+    # show no length scale.
+    least_rows: int = 4
+    # The optimiser may evaluate the likelihood about this often: `cold_steps` times from a default
+    # start or for a new kernel "factors", and `warm_steps` times from an already learned prior.
     cold_steps: int = 100
     warm_steps: int = 25
-    # With at most this many rows, in all or for each input, a fold learns its prior from nothing.
-    # Length scales that had seen the held-out rows would flatter the process.
+    # A fold learns its prior from scratch if it has at most `independent_rows` observations, or at
+    # most `rows_for_each_input` for each input. On so few, length scales that had seen the held-out
+    # rows would make the held-out loss too optimistic.
     independent_rows: int = 150
     rows_for_each_input: int = 5
-    # With a noise below the first share of the variance, the prior with shares is worth its time.
-    # Below the second, length scales go on shortening as the rows grow, and the error halves if the
-    # final prior is learned on `sharpening_rows`.
+    # Below this noise variance, the kernel "factors" is worth its time, and is tried too. The final
+    # model is then also checked for wild swings beyond the data.
     low_noise: float = 0.04
+    # Below this noise variance, the data count as noise-free. The best length scales then keep
+    # shortening as rows are added, and the error halves if the final prior is learned on a larger
+    # sample, of `sharpening_rows` rows.
     no_noise: float = 1e-5
     sharpening_rows: int = 1000
-    # The logarithm must bring the error below this share, since it bends every trend.
+    # The targets' logarithm is modelled if that brings the leave-one-out error below this fraction
+    # of the direct model's. It must show a clear gain, since it bends every linear trend.
     logarithm_gain: float = 0.9
 
 
 _SETTINGS = _Settings()
-# If the logarithm is likelier by this much for each row, it may have this many times the error.
+# If the logarithm raises the log likelihood of each observation by `_FAR_LIKELIER`, it is chosen
+# with up to `_CHANCE_RATIO` times the direct model's error. `_RadialFit.beats` gives the reason.
 _FAR_LIKELIER, _CHANCE_RATIO = 1.0, 2.0
 _KERNELS_IN_WORDS = {
     "gaussian": "a very smooth (Gaussian) kernel",
@@ -60,12 +74,15 @@ _KERNELS_IN_WORDS = {
 
 
 class Form(NamedTuple):
-    """How a group of outputs is modelled: as it is, or as `sign` times an exponential."""
+    """The transformation and the prior of one group of outputs."""
 
-    sign: int  # 0 for the targets as they are
+    # If this is 0, the process models the targets directly. If it is 1 or -1, all the targets have
+    # that sign, and the process models log(sign * target).
+    sign: int
     prior: Prior
 
     def as_key(self) -> tuple[Any, ...]:
+        """Returns the form as a hashable tuple, which is also how a recipe holds it."""
         scales, noise, shares, kernel, gradient_noise = self.prior
         listed = None if shares is None else tuple(shares.tolist())
         return self.sign, kernel, tuple(scales.tolist()), noise, listed, gradient_noise
@@ -81,11 +98,19 @@ class Form(NamedTuple):
 
 @dataclass(frozen=True)
 class Process:
-    """For each group of outputs, a form, and a posterior mean of its prior's relevant inputs."""
+    """A Gaussian process for each group of outputs. It implements `Model`.
+
+    Attributes:
+        ramps: The ramps that turn the bases into the priors' inputs.
+        forms: The transformation and the prior of each group.
+        values_alone: Whether the process ignores any known derivatives.
+        means: Each group's posterior mean, as a function of the inputs that are relevant under its
+            prior. The tuple is empty before the first fit.
+    """
 
     ramps: Ramps
     forms: tuple[Form, ...]
-    values_alone: bool = False  # Whether it ignores any derivatives.
+    values_alone: bool = False
     means: tuple[parts.Part, ...] = ()
 
     def fitted(
@@ -97,7 +122,7 @@ class Process:
         stream: tuple[int, ...],
         budget: Budget,
     ) -> Self:
-        """The prior's noise takes the place of lam."""
+        """Fits each group's posterior mean. It ignores `lam`, since the noise regularises it."""
         if self.means and budget.expired:
             return self
         study = study.without_gradients() if self.values_alone else study
@@ -122,6 +147,7 @@ class Process:
             if not share.any():
                 continue
             if sign:
+                # An exponential part is weighted by adding the weight's logarithm to its intercept.
                 with np.errstate(divide="ignore"):
                     logs = np.maximum(np.log(share), parts.VANISHING)
                 f = replaced(f, intercept=f.intercept + logs, vector=targets.vector)
@@ -138,41 +164,48 @@ class Process:
     def _fitted_group(
         self, study: Study, rows: Subset, form: Form, outputs: Indices, stage: Stage, budget: Budget
     ) -> tuple[Form, parts.Part]:
+        """Returns the updated form of one group of outputs, and its posterior mean."""
         table, shift, spread = _standardised(study, rows, self.ramps, outputs, form.sign)
-        few, prior = _first(study, rows, table, _SETTINGS.likelihood_rows), form.prior
+        sample, prior = _sampled(study, rows, table, _SETTINGS.likelihood_rows), form.prior
         least = max(_SETTINGS.independent_rows, _SETTINGS.rows_for_each_input * len(prior.scales))
         if stage is Stage.COMPARING and table.observations <= least:
-            prior = _learned_afresh(study, few, prior.kernel, budget)
-        elif stage is not Stage.FINISHING:  # The candidate's own prior is that of all rows.
-            prior = prior.learned(few, _SETTINGS.warm_steps, budget)
-        sampled, least_noise = stage is not Stage.COMPARING and len(few.X) < len(table.X), 0.0
+            prior = _learned_afresh(study, sample, prior.kernel, budget)
+        elif stage is not Stage.FINISHING:
+            # The final fit skips this, since the candidate's prior is from a sample of all rows.
+            prior = prior.learned(sample, _SETTINGS.warm_steps, budget)
+        sampled, least_noise = stage is not Stage.COMPARING and len(sample.X) < len(table.X), 0.0
         if prior.noise < _SETTINGS.no_noise and not budget.expired:
-            more = _first(study, rows, table, _SETTINGS.sharpening_rows)
-            prior, least_noise = _validated(
-                prior, more, sampled and stage is Stage.FINISHING, budget
-            )
+            larger_sample = _sampled(study, rows, table, _SETTINGS.sharpening_rows)
+            sharpen = sampled and stage is Stage.FINISHING
+            prior, least_noise = _validated(prior, larger_sample, sharpen, budget)
         f = posterior_mean(prior, table, study.seed, budget, least_noise)
         if sampled:
+            # The prior has seen only a sample of the rows, so it may have missed a rare effect.
             C = (table.Y - f(table.X[:, prior.relevant], budget.threads)) * table.weights[:, None]
             gains = prior.slopes / LEAST_SIZE
             if neglected := neglected_inputs(study, rows, C, self.ramps, gains):
-                prior = prior.with_least_slope(
-                    np.isin(self.ramps.source, neglected.source), LEAST_SIZE
-                )
+                of_neglected_bases = np.isin(self.ramps.source, neglected.source)
+                prior = prior.with_least_slope(of_neglected_bases, LEAST_SIZE)
                 f = posterior_mean(prior, table, study.seed, budget, least_noise)
         ramps = chosen_from(self.ramps, prior.relevant)
         if stage is not Stage.COMPARING and prior.noise < _SETTINGS.low_noise:
-            ramps = limited(ramps, *tame_range(f, table.X[:, prior.relevant], budget))
+            ramps = limited(ramps, *trusted_range(f, table.X[:, prior.relevant], budget))
         f = replaced(f, intercept=shift, output_scale=spread)
         return form._replace(prior=prior), parts.Part(ramps, f, form.sign)
 
 
 @dataclass(frozen=True)
 class ProcessCandidate:
-    """With no `forms` it stands for every process, and `variants` chooses among them."""
+    """The hyperparameters of a Gaussian process. It implements `Candidate`.
 
-    forms: tuple[tuple[Any, ...], ...] = ()  # the key of each group's Form
-    values_alone: bool = False  # Whether it ignores any derivatives.
+    Attributes:
+        forms: The result of `Form.as_key` for each group of outputs. If this is empty, the forms
+            are still to be chosen, which `variants` does.
+        values_alone: Whether the process ignores any known derivatives.
+    """
+
+    forms: tuple[tuple[Any, ...], ...] = ()
+    values_alone: bool = False
 
     kind: ClassVar[str] = "process"
     baseline: ClassVar[bool] = True
@@ -189,14 +222,14 @@ class ProcessCandidate:
         )
 
     def variants(self, study: Study, budget: Budget) -> list[Self]:
-        """The best radial kernel, and for data with little noise also the prior with shares.
+        """Returns a candidate with the best radial kernel and, at low noise, one with "factors".
 
-        If there are derivatives, these are tried without them too. A process explains derivatives
-        that contradict the values by a wild function sooner than by noise.
+        If there are derivatives, candidates that ignore them are added. Where derivatives
+        contradict the values, a process tends to explain them by a wild function and not by noise.
         """
         choices = [_best_forms(study, outputs, budget) for outputs in study.targets.output_groups]
-        radial, shared = (tuple(forms[at].as_key() for forms in choices) for at in (0, -1))
-        found = [replace(self, forms=forms) for forms in dict.fromkeys([radial, shared])]
+        radial, factored = (tuple(forms[at].as_key() for forms in choices) for at in (0, -1))
+        found = [replace(self, forms=forms) for forms in dict.fromkeys([radial, factored])]
         if study.gradients is None:
             return found
         return found + replace(self, values_alone=True).variants(study.without_gradients(), budget)
@@ -210,8 +243,8 @@ class ProcessCandidate:
         for key, outputs in zip(self.forms, study.targets.output_groups, strict=True):
             sign, prior = Form.from_key(key)
             if len(prior.scales) != len(ramps.source):  # The recipe was made on another table.
-                few = _likelihood_table(study, outputs, sign)
-                prior = _learned_afresh(study, few, prior.kernel, budget)
+                sample = _likelihood_table(study, outputs, sign)
+                prior = _learned_afresh(study, sample, prior.kernel, budget)
             forms.append(Form(sign, prior))
         return Process(ramps, tuple(forms), self.values_alone)
 
@@ -236,26 +269,36 @@ class ProcessCandidate:
 
 
 class _RadialFit(NamedTuple):
-    """The likeliest radial kernel for one transformation of the targets."""
+    """The radial kernel with the highest likelihood, for one transformation of the targets.
+
+    Attributes:
+        form: The transformation, and the best prior with any radial kernel.
+        gaussian: The best prior with the Gaussian kernel, from which "factors" starts.
+        table: The sample that both priors were learned on.
+        error: The root mean square leave-one-out error, with the transformation undone.
+        negative_log_likelihood: The value for each observation, up to a constant. It includes the
+            Jacobian of the transformation, so that different transformations can be compared.
+    """
 
     form: Form
-    gaussian: Prior  # the likeliest prior with the Gaussian kernel
-    table: AnyTable  # that both were learned on
-    error: float  # the leave-one-out error in the targets' own units
-    negative_log_likelihood: float  # of an untransformed target, up to a constant
+    gaussian: Prior
+    table: AnyTable
+    error: float
+    negative_log_likelihood: float
 
     def beats(self, raw: "_RadialFit") -> bool:
-        """Whether this fit of the logarithm is to be taken in place of that of the targets.
+        """Returns whether this fit of the logarithm is better than `raw`, the direct fit.
 
-        Among targets that span decades, a few rows decide the error, and so it is partly chance.
+        If the targets span orders of magnitude, a few rows decide the error, which is then partly
+        chance. So a far higher likelihood outweighs a somewhat larger error.
         """
         far_likelier = self.negative_log_likelihood < raw.negative_log_likelihood - _FAR_LIKELIER
-        return self.error < raw.error * (
-            _CHANCE_RATIO if far_likelier else _SETTINGS.logarithm_gain
-        )
+        allowed_ratio = _CHANCE_RATIO if far_likelier else _SETTINGS.logarithm_gain
+        return self.error < raw.error * allowed_ratio
 
 
 def _radial_fit(study: Study, outputs: Indices, sign: int, budget: Budget) -> _RadialFit:
+    """Learns each radial kernel in turn, starting from the one before, and returns the best."""
     rows = _likelihood_rows(study)
     table, shift, spread = _standardised(study, rows, study.encoder.sharp, outputs, sign)
     priors = [Prior.likeliest(table, _SETTINGS.cold_steps, budget)]
@@ -264,8 +307,8 @@ def _radial_fit(study: Study, outputs: Indices, sign: int, budget: Budget) -> _R
     values = [prior.negative_log_likelihood(table) for prior in priors]
     prior, targets = priors[int(np.argmin(values))], study.targets
 
-    # This is the mean log derivative of a raw target in a standardised one.
-    log_slope = np.log(spread.clip(min=1e-300)) + (
+    # This is the log Jacobian: the mean log derivative of a raw target in the standardised target.
+    log_jacobian = np.log(spread.clip(min=1e-300)) + (
         shift if sign else np.log(targets.spread[outputs])
     )
     with np.errstate(over="ignore"):
@@ -274,25 +317,26 @@ def _radial_fit(study: Study, outputs: Indices, sign: int, budget: Budget) -> _R
             _as_scaled_targets(Z, sign, targets, outputs) - study.table.Y[rows.rows][:, outputs]
         )
         error = float(np.sqrt(np.average(np.square(misses).mean(axis=1), weights=rows.weights)))
-    return _RadialFit(Form(sign, prior), priors[0], table, error, min(values) + log_slope.mean())
+    return _RadialFit(Form(sign, prior), priors[0], table, error, min(values) + log_jacobian.mean())
 
 
 def _best_forms(study: Study, outputs: Indices, budget: Budget) -> list[Form]:
-    """The best radial form of these outputs and, if they have little noise, that with shares."""
+    """Returns the outputs' best form with a radial kernel and, at low noise, one with "factors"."""
     raw, *logarithmic = (
         _radial_fit(study, outputs, sign, budget) for sign in _signs(study, outputs)
     )
-    form, gaussian, few, *_ = next((each for each in logarithmic if each.beats(raw)), raw)
+    form, gaussian, sample, *_ = next((each for each in logarithmic if each.beats(raw)), raw)
     if form.prior.noise > _SETTINGS.low_noise or budget.expired:
         return [form]
-    shared = gaussian.with_kernel("factors").learned(few, _SETTINGS.cold_steps, budget)
-    return [form, form._replace(prior=shared)]
+    factored = gaussian.with_kernel("factors").learned(sample, _SETTINGS.cold_steps, budget)
+    return [form, form._replace(prior=factored)]
 
 
 def _validated(prior: Prior, table: AnyTable, sharpen: bool, budget: Budget) -> tuple[Prior, float]:
-    """A prior and its least noise, by the leave-one-out error on the table.
+    """Returns a prior and a lower bound on its noise, chosen by leave-one-out error on the table.
 
-    With `sharpen`, the prior is learned again on that table, and kept if it then does better.
+    With `sharpen`, the prior is also learned further on the table, and the better of the two is
+    returned. The bound is 0 unless more noise clearly lowers the error.
     """
     priors = [prior]
     if sharpen:
@@ -303,7 +347,11 @@ def _validated(prior: Prior, table: AnyTable, sharpen: bool, budget: Budget) -> 
 
 
 def _learned_afresh(study: Study, table: AnyTable, kernel: str, budget: Budget) -> Prior:
-    """From vague starts. The prior with shares starts at the Gaussian one, which is found once."""
+    """Returns a prior that is learned on the table from the default starts.
+
+    The kernel "factors" starts from the Gaussian prior. Radial priors are cached, so that the
+    Gaussian one is learned only once for both kernels.
+    """
     if kernel == "factors":
         gaussian = _learned_afresh(study, table, "gaussian", budget)
         return gaussian.with_kernel(kernel).learned(table, _SETTINGS.cold_steps, budget)
@@ -312,7 +360,7 @@ def _learned_afresh(study: Study, table: AnyTable, kernel: str, budget: Budget) 
 
 
 def _signs(study: Study, outputs: Indices) -> tuple[int, ...]:
-    """0 for the targets as they are, and their common sign if they have one."""
+    """Returns the possible values of `Form.sign`: 0, and the targets' sign if all share one."""
     signs = np.sign(study.raw_targets[:, outputs])
     return (0, int(signs[0, 0])) if signs[0, 0] and (signs == signs[0, 0]).all() else (0,)
 
@@ -320,7 +368,11 @@ def _signs(study: Study, outputs: Indices) -> tuple[int, ...]:
 def _standardised(
     study: Study, rows: Subset, ramps: Ramps, outputs: Indices, sign: int
 ) -> tuple[AnyTable, Array, Array]:
-    """The table that a prior is for, and the shift and the spread that were taken from it."""
+    """Returns the table that the process is fitted to, and the shift and spread of its targets.
+
+    The table's inputs are the ramps' features. Its targets are transformed as `sign` says, and then
+    standardised. Any known derivatives are converted to the same units.
+    """
     bases, Y, weights = rows.within(study.table)
     Y = np.log(sign * study.raw_targets[rows.rows][:, outputs]) if sign else Y[:, outputs]
     shift, spread = target_units(Y, weights, robust=False)
@@ -334,7 +386,8 @@ def _standardised(
     units = (
         study.raw_targets[rows.rows][:, outputs] if sign else study.targets.spread[outputs][None]
     )
-    # The first features are the straight lines of the bases that vary, and the others are flags.
+    # The first `count` features are linear in the bases that vary. The others are flags, which have
+    # no derivatives.
     count = len(study.encoder.axes)
     rates = ramps.height[:count, 0] / ramps.width[:count, 0]
     slopes = np.full((*X.shape, len(outputs)), np.nan)
@@ -344,15 +397,16 @@ def _standardised(
 
 
 def _as_scaled_targets(Z: Array, sign: int, targets: Targets, outputs: Indices) -> Array:
-    """Values of a posterior mean, which are logarithms if `sign` is not 0, as scaled targets."""
+    """Converts a posterior mean's values to scaled targets, by undoing any logarithm."""
     if not sign:
         return Z
     return (sign * parts.exponential(Z) - targets.shift[outputs]) / targets.spread[outputs]
 
 
-def _first(study: Study, rows: Subset, table: AnyTable, count: int) -> AnyTable:
-    """A sample of the table of these rows."""
-    return table.take(np.sort(np.argsort(study.ranks[rows.rows])[: _affordable(study, count)]))
+def _sampled(study: Study, rows: Subset, table: AnyTable, count: int) -> AnyTable:
+    """Returns a random sample of at most `count` rows of `table`, which is the table of `rows`."""
+    first_by_rank = np.argsort(study.ranks[rows.rows])[: _affordable_rows(study, count)]
+    return table.take(np.sort(first_by_rank))
 
 
 def _likelihood_table(study: Study, outputs: Indices, sign: int) -> AnyTable:
@@ -360,11 +414,14 @@ def _likelihood_table(study: Study, outputs: Indices, sign: int) -> AnyTable:
 
 
 def _likelihood_rows(study: Study) -> Subset:
-    return study.sample(study.whole, _affordable(study, _SETTINGS.likelihood_rows))
+    return study.sample(study.whole, _affordable_rows(study, _SETTINGS.likelihood_rows))
 
 
-def _affordable(study: Study, rows: int) -> int:
-    """How many rows to take in place of so many, given that each derivative costs as a row does."""
+def _affordable_rows(study: Study, rows: int) -> int:
+    """Returns how many rows to sample, where a table without derivatives would get `rows`.
+
+    A derivative costs as much as a value, so a sample with derivatives may need to be smaller.
+    """
     each = study.observations / len(study.table.X)
     fewer = max(_SETTINGS.least_rows, int(_SETTINGS.gradient_allowance * rows / each))
     return min(rows, fewer)

@@ -1,8 +1,9 @@
 """Finding the inputs that a model has neglected, from its residuals on all rows.
 
 A model's encoding was learned on one fold or on a sample, in which a rare or a late effect may not
-have shown. Before it becomes final, each plain input that it hardly uses gets a chi-squared test of
-the residuals' means across that input's bins. An input that fails it is added to the model.
+have shown. So before the model becomes final, each plain input that it hardly uses is cut into
+bins, and a chi-squared test compares the mean residuals of the bins. If they differ significantly,
+the input is added to the model.
 """
 
 from dataclasses import dataclass
@@ -27,58 +28,78 @@ from .bundles import FALSE_ALARMS
 
 @dataclass(frozen=True)
 class _Settings:
-    bins: int = 8  # An input is cut at this many quantiles, which show any simple shape.
-    # Residuals are winsorised at this many deviations, so that one outlier raises no alarm.
+    bins: int = 8  # An input is cut into this many quantile bins, which show any simple shape.
+    # Residuals are winsorised at this many standard deviations, so that a single outlier cannot
+    # make a test significant.
     deviations: float = 3.5
 
 
 _SETTINGS = _Settings()
 
 
-# A model that has an input at this share of a standardised one's size can learn its effect, and an
-# activation or a kernel is nearly straight over it.
+# A model counts as using an input if it sees the input with at least this standard deviation. That
+# is large enough for the model to learn the input's effect, and small enough for an activation or
+# a kernel to be nearly linear over the input's range.
 LEAST_SIZE = 0.3
-# A main effect is shrunk as if by this weight of rows without it. That keeps it finite where a flag
-# separates the classes.
+# This is the ridge penalty on a main effect. It shrinks the effect as would rows of this total
+# weight that show no effect, which keeps it finite where a flag separates the classes.
 _PRIOR_WEIGHT = 0.25
 
 
 class _Bins(NamedTuple):
-    members: scipy.sparse.csr_array  # For each bin of each input, 1 at the rows that fall into it.
-    inputs: Indices  # The input of each bin.
+    """The bins of all inputs, numbered together.
+
+    Attributes:
+        members: A row for each bin, which is 1 at the table's rows that fall into the bin.
+        inputs: The input that each bin belongs to.
+    """
+
+    members: scipy.sparse.csr_array
+    inputs: Indices
 
 
 def neglected_inputs(
     study: Study, rows: Subset, C: Array, ramps: Ramps, gains: Array | float
 ) -> Ramps | None:
-    """The plain inputs that explain the weighted residuals C, and that the model hardly sees.
+    """Finds the plain inputs that the model hardly uses, but that explain its residuals.
 
-    They come scaled to unit variance. The model sees the features of `ramps`, each times its gain.
+    Args:
+        study: The data.
+        rows: The rows that the model was trained on.
+        C: The model's residuals on `rows`, times the rows' weights.
+        ramps: The ramps that make the model's features.
+        gains: The factor by which the model multiplies each feature.
+
+    Returns:
+        The ramps of the neglected inputs, scaled to unit variance, or None if there are none.
     """
     plain, bases = study.encoder.plain, study.table.X[rows.rows]
     features = parts.features(plain, bases)
     spreads = features.std(axis=0)
     own = features if ramps is plain else parts.features(ramps, bases)
-    faint = _sizes(plain, features, spreads, ramps, own * gains) < LEAST_SIZE
+    faint = _sizes_in_model(plain, features, spreads, ramps, own * gains) < LEAST_SIZE
     if not (faint.any() and C.any()):
         return None
     bins = study.cached(("bins", rows.rows.tobytes()), lambda: _binned(features))
-    chances = _chances(bins, C, rows.weights)
-    found = np.flatnonzero(faint & (chances < FALSE_ALARMS / len(chances)))
+    p_values = _p_values(bins, C, rows.weights)
+    found = np.flatnonzero(faint & (p_values < FALSE_ALARMS / len(p_values)))
     return chosen_from(plain, found, 1 / spreads[found]) if len(found) else None
 
 
 def with_main_effects(iterate: Iterate, count: int, budget: Budget) -> Atoms:
-    """The iterate's atoms, and a nearly unpenalised one for each of the last `count` inputs.
+    """Returns the iterate's atoms, plus a main effect for each of the last `count` inputs.
 
-    Those inputs had no part in choosing lam. A bounded atom gains at most a constant from each row,
-    so that lam can shrink a strong effect on a few rows to almost nothing. The test of the
-    residuals has already shown that these effects are real.
+    A main effect is one atom that is nearly linear in its input and ignores the others. It is
+    fitted with a small ridge penalty in place of lam, since these inputs were added after lam was
+    chosen. A bounded atom gains at most a constant from each row, so lam could shrink a strong
+    effect on a few rows to almost nothing. The test of the residuals has already shown that these
+    effects are real.
     """
     problem, atoms = iterate.problem, iterate.atoms
     space = problem.narrow
     if not count or not space.widths or budget.expired:
         return atoms
+    # New atom i passes the i-th of the last inputs through the first unit of every layer.
     layers = space.unpack(np.zeros((count, space.n_parameters)))
     layers[0][0][:, 0, -count:] = LEAST_SIZE * np.eye(count)
     for W, _ in layers[1:]:
@@ -97,26 +118,37 @@ def with_main_effects(iterate: Iterate, count: int, budget: Budget) -> Atoms:
     bounds = Bounds(np.where(signs > 0, 0, -np.inf), np.where(signs < 0, 0, np.inf))
     found = minimize(objective, np.zeros(len(signs)), jac=True, method="L-BFGS-B", bounds=bounds)
     effects = found.x.reshape(count, -1) / ranges[:, None]
+    # An effect's direction becomes its atom's output layer, and its length the coefficient.
     sizes = np.linalg.norm(effects, axis=1)
     layers[-1][0][:, :, 0] = effects / sizes.clip(min=1e-300)[:, None]
     thetas = np.vstack([atoms.thetas, space.pack(layers)])
-    return Atoms(
-        thetas, np.append(atoms.coefficients, sizes), atoms.intercept - means @ effects
-    ).alive()
+    coefficients = np.append(atoms.coefficients, sizes)
+    return Atoms(thetas, coefficients, atoms.intercept - means @ effects).alive()
 
 
-def _sizes(plain: Ramps, features: Array, spreads: Array, ramps: Ramps, own: Array) -> Array:
-    """Each plain input's largest covariance, once standardised, with an input of its base."""
-    theirs, ours = np.nonzero(plain.source[:, None] == ramps.source)
+def _sizes_in_model(
+    plain: Ramps, features: Array, spreads: Array, ramps: Ramps, own: Array
+) -> Array:
+    """Returns how strongly the model sees each plain input, or infinity for a constant input.
+
+    The measure is the largest absolute covariance between the standardised plain input and any of
+    the model's inputs that has the same base. `features` and `spreads` are the values and standard
+    deviations of the plain inputs, and `own` holds the values of the model's inputs.
+    """
+    in_plain, in_model = np.nonzero(plain.source[:, None] == ramps.source)
     centred = own - own.mean(axis=0)
-    covariances = np.einsum("ji,ji->i", features[:, theirs], centred[:, ours]) / len(own)
+    covariances = np.einsum("ji,ji->i", features[:, in_plain], centred[:, in_model]) / len(own)
     sizes = np.zeros(len(spreads))
-    np.maximum.at(sizes, theirs, np.abs(covariances))
+    np.maximum.at(sizes, in_plain, np.abs(covariances))
     return np.divide(sizes, spreads, out=np.full_like(sizes, np.inf), where=spreads > 0)
 
 
 def _binned(features: Array) -> _Bins:
-    """A value that is itself a quantile has a bin of its own, so a rare flag has two."""
+    """Cuts each feature into bins at its quantiles.
+
+    A value that equals a quantile gets a bin of its own. So the two values of a flag fall into
+    different bins, however rare one of them is.
+    """
     levels = np.arange(1, _SETTINGS.bins) / _SETTINGS.bins
     codes = np.zeros(features.shape, np.intp)
     for edges in np.quantile(features, levels, axis=0, method="nearest"):
@@ -130,8 +162,11 @@ def _binned(features: Array) -> _Bins:
     return _Bins(members.T, np.repeat(np.arange(count), places))
 
 
-def _chances(bins: _Bins, C: Array, weights: Array) -> Array:
-    """For each input, the p-value of the output whose residuals differ most between its bins."""
+def _p_values(bins: _Bins, C: Array, weights: Array) -> Array:
+    """Returns each input's p-value for the hypothesis that its bins have equal mean residuals.
+
+    It is the least p-value of any output, times the number of outputs as a Bonferroni correction.
+    """
     residuals = C / weights[:, None]
     residuals = residuals / np.maximum(np.abs(residuals).max(axis=0), 1e-300)
     limit = _SETTINGS.deviations * residuals.std(axis=0)

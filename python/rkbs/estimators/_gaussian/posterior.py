@@ -1,7 +1,8 @@
 """The posterior mean of a Gaussian process, by random Fourier features.
 
-That is ridge regression on sine atoms whose frequencies are drawn from the prior's spectrum, so the
-result is an `Expansion` like any other, and holds no training row.
+The posterior mean is a ridge regression on sines whose frequencies are drawn from the prior's
+spectral density. Each sine is an atom, so the result is an `Expansion` like any other, and holds no
+training row. The ridge penalty plays the part of the noise variance.
 """
 
 import functools
@@ -24,21 +25,27 @@ from .._data.samples import PROFILE_ROWS, SAMPLE_ROWS
 from .._data.table import AnyTable, GradientTable
 from .prior import Prior
 
-# The penalties reach from rounding to a nearly flat function, in steps within which the error
-# hardly changes.
+# The ridge penalty is chosen from this grid. It reaches from the level of rounding errors to a
+# nearly flat function, in steps so small that the error hardly changes within one.
 _PENALTIES = np.geomspace(1e-24, 1e3, 55)
-# A posterior mean is examined at these distances beyond the data, as shares of their range.
+# `trusted_range` examines a function at these distances beyond the data, as fractions of an input's
+# range. They double up to the margin at which the ramps level off anyway.
 _DISTANCES = MARGIN * 2.0 ** np.arange(-6, 1)
-_WILD_RATIO = 2.5  # The bends of a smooth function on the two sides of a point differ by less.
-_CHOLESKY_NOISE = 1e-12  # With less noise, the best penalty may be lost in the rounding of A A^T.
-_PANEL = 32  # This is LAPACK's usual number of columns in a panel.
+# A function is not trusted where it bends this many times as much beyond the edge of the data as
+# it does inside. For a smooth function the two sides differ by less.
+_WILD_RATIO = 2.5
+# The Cholesky solver is used from this noise variance up. With less noise, the best penalty may be
+# lost in the rounding of A A^T.
+_CHOLESKY_NOISE = 1e-12
+_PANEL = 32  # This is the block size for LAPACK's QR routines, and is its usual value.
 
-# From a penalty to the deviance of the targets, and to a function that gives the coefficients.
+# A solver takes a ridge penalty. It returns the deviance at that penalty, and a function that
+# computes the coefficients, so that only the chosen penalty pays for them.
 _Solver = Callable[[float], tuple[float, Callable[[], Array]]]
 
 
 class _Noise(NamedTuple):
-    """The penalty that a search starts from, and the least that it may reach."""
+    """The ridge penalty that the search starts from, and the least that it may choose."""
 
     first: float
     least: float
@@ -47,55 +54,68 @@ class _Noise(NamedTuple):
 def posterior_mean(
     prior: Prior, table: AnyTable, seed: int, budget: Budget, least_noise: float = 0.0
 ) -> Expansion:
-    """A function of the prior's relevant inputs, at the likeliest noise from `least_noise` up."""
+    """Returns the posterior mean, as a function of the prior's relevant inputs alone.
+
+    The noise variance is chosen again by marginal likelihood, and is at least `least_noise`. The
+    rows are processed in batches. If the time runs out, the remaining batches are left out.
+    """
     table = table.on_inputs(prior.relevant)
     count = prior.frequencies_needed(table)
-    W, sizes = prior.restricted().sample_frequencies(count, seed, True)
-    W, sizes, phases = np.vstack([W, W]), np.tile(sizes, 2), np.repeat([0, np.pi / 2], len(W))
-    waves = _expansion(W, phases, sizes[:, None])
+    W, amplitudes = prior.restricted().sample_frequencies(count, seed, True)
+    # Each frequency gives two features: a sine and a cosine.
+    phases = np.repeat([0, np.pi / 2], len(W))
+    W, amplitudes = np.vstack([W, W]), np.tile(amplitudes, 2)
+    features = _expansion(W, phases, amplitudes[:, None])
+    # R holds the features beside the targets. Once it has more rows than there are features, it is
+    # replaced by the triangle of its QR factorisation, which poses the same regression.
     R, rows = np.zeros((0, len(W) + table.Y.shape[1])), 0
     table = table._replace(weights=table.weights / table.weights.mean())
-    size = max(1, SAMPLE_ROWS * len(table.X) // table.observations)
-    for first in range(0, len(table.X), size):
+    batch_size = max(1, SAMPLE_ROWS * len(table.X) // table.observations)
+    for first in range(0, len(table.X), batch_size):
         if rows and budget.expired:
             break
-        batch = table.take(slice(first, first + size))
-        block = _value_rows(waves, batch, budget)
+        batch = table.take(slice(first, first + batch_size))
+        block = _value_rows(features, batch, budget)
         if isinstance(batch, GradientTable):
-            precision = prior.noise / prior.gradient_noise
-            block = np.vstack(
-                [block, np.sqrt(precision) * _derivative_rows(W, phases, sizes, batch)]
-            )
+            precision = prior.noise / prior.gradient_noise  # This is relative to that of a value.
+            derivatives = np.sqrt(precision) * _derivative_rows(W, phases, amplitudes, batch)
+            block = np.vstack([block, derivatives])
         rows += len(block)
         R = np.vstack([R, block]) if len(R) else block
         if len(R) > len(W):
             R = np.asarray(np.linalg.qr(R, mode="r"))
     coefficients = _ridge(R[:, : len(W)], R[:, len(W) :], rows, _Noise(prior.noise, least_noise))
-    return _expansion(W, phases, coefficients * sizes[:, None])
+    return _expansion(W, phases, coefficients * amplitudes[:, None])
 
 
-def _value_rows(waves: Expansion, table: AnyTable, budget: Budget) -> Array:
-    """The regression's weighted rows: each wave's value, and then the targets."""
-    values = waves.space.kernel(table.X, waves.thetas, threads=budget.threads)[:, :, 0]
-    values *= waves.coefficients[:, None]
+def _value_rows(features: Expansion, table: AnyTable, budget: Budget) -> Array:
+    """Returns the regression's weighted rows for the values: the features, and then the targets."""
+    values = features.space.kernel(table.X, features.thetas, threads=budget.threads)[:, :, 0]
+    values *= features.coefficients[:, None]
     block = np.vstack([values, table.Y.T]).T
     block *= np.sqrt(table.weights[:, None])
     return block
 
 
-def _derivative_rows(W: Array, phases: Array, sizes: Array, table: GradientTable) -> Array:
-    """The weighted rows of the known derivatives, for the waves sizes * sin(W x + phases)."""
+def _derivative_rows(W: Array, phases: Array, amplitudes: Array, table: GradientTable) -> Array:
+    """Returns the regression's weighted rows for the known derivatives.
+
+    A row holds the derivative of each feature amplitude * sin(W x + phase) in one input, and then
+    the observed derivatives of the targets in that input.
+    """
     rows, inputs = np.nonzero(table.known[:, 1:])
-    slopes = (sizes * np.cos(table.X @ W.T + phases))[rows] * W.T[inputs]
+    slopes = (amplitudes * np.cos(table.X @ W.T + phases))[rows] * W.T[inputs]
     return np.hstack([slopes, table.gradients[rows, inputs]]) * np.sqrt(table.weights[rows, None])
 
 
-def tame_range(f: Expansion, X: Array, budget: Budget) -> tuple[Array, Array]:
-    """For each input, the least and the greatest value as far as which f can be trusted.
+def trusted_range(f: Expansion, X: Array, budget: Budget) -> tuple[Array, Array]:
+    """Returns the least and the greatest value of each input between which f can be trusted.
 
-    An interpolant of a function with a kink or a pole may swing wildly just beyond the data. A
-    smooth one bends there about as much as it does just inside. So f is followed outwards for as
-    long as its distance from its tangent stays within a few times that at the mirror image.
+    An interpolant of a function with a kink or a pole may swing wildly just beyond the data, while
+    a smooth function bends there about as much as it does just inside. So f is followed outwards
+    from each edge of the data, and its deviation from its tangent is compared with the deviation
+    equally far inside. The range ends before the outer deviation becomes several times the inner
+    one. If that never happens, the limit is infinite.
     """
     rows, edges = X[:: -(-len(X) // PROFILE_ROWS)], np.array([X.min(axis=0), X.max(axis=0)])
     limits = np.outer([-np.inf, np.inf], np.ones(X.shape[1]))
@@ -114,23 +134,26 @@ def tame_range(f: Expansion, X: Array, budget: Budget) -> tuple[Array, Array]:
 
 
 def _rms(values: Array) -> Array:
-    """The root mean square over the rows and outputs, for each place of a profile."""
+    """Returns the root mean square over the rows and outputs, at each distance from the edge."""
     return np.sqrt(np.square(values).mean(axis=(1, 2)))
 
 
 def _ridge(A: Array, B: Array, rows: int, noise: _Noise) -> Array:
-    """Ridge regression of B on A, at the likeliest penalty that lies downhill from the noise.
+    """Returns the coefficients of a ridge regression of B on A.
 
-    If A is taller than wide, [A B] must be an upper triangle, which may stand for more `rows`.
+    The penalty is a local minimum of the deviance, found by descending along `_PENALTIES` from
+    `noise.first`. If A has more rows than columns, [A B] must be upper triangular. `rows` is the
+    number of observations, which exceeds len(A) if a QR factorisation has compressed them.
     """
-    stable = noise.first < _CHOLESKY_NOISE and not noise.least
-    solve = functools.cache((_orthogonal_solver if stable else _cholesky_solver)(A, B, rows))
+    needs_qr = noise.first < _CHOLESKY_NOISE and not noise.least
+    solve = functools.cache((_orthogonal_solver if needs_qr else _cholesky_solver)(A, B, rows))
 
     def deviance(at: int) -> float:
         return solve(float(_PENALTIES[at]))[0]
 
     at, lowest = np.searchsorted(_PENALTIES, (max(noise), noise.least)).tolist()
     places = range(lowest, len(_PENALTIES))
+    # The deviance is infinite where the penalty is too small for the Cholesky factorisation.
     at = next(at for at in range(at, len(_PENALTIES)) if deviance(at) < np.inf)
     for stride in (-2, 2, -1, 1):
         while at + stride in places and deviance(at + stride) < deviance(at):
@@ -139,7 +162,7 @@ def _ridge(A: Array, B: Array, rows: int, noise: _Noise) -> Array:
 
 
 def _cholesky_solver(A: Array, B: Array, rows: int) -> _Solver:
-    """By the dual normal equations, which are quick but lose half of the digits."""
+    """Returns a solver by the dual normal equations, which is fast but loses half the digits."""
     A, (B, below) = A[: A.shape[1]], np.split(B, [A.shape[1]])
     K, rest = A @ A.T, np.square(below).sum()
 
@@ -157,14 +180,14 @@ def _cholesky_solver(A: Array, B: Array, rows: int) -> _Solver:
 
 
 def _orthogonal_solver(A: Array, B: Array, rows: int) -> _Solver:
-    """By orthogonal transformations alone, which take several times as long."""
+    """Returns a solver by QR factorisations, which is accurate but takes several times as long."""
     count, outputs = min(A.shape), B.shape[1]
     triangle = np.zeros((count + outputs, count + outputs), order="F")
     if tall := len(A) > count:
         triangle[: len(A)] = np.hstack([A, B])
     else:
-        # The solution lies in the span of the rows. With A^T = Q R its coordinates there are those
-        # of a regression on R^T, which becomes an upper triangle when both its axes are reversed.
+        # The solution lies in the span of A's rows. With A^T = Q R, its coordinates in the basis Q
+        # solve a regression on R^T. Reversing both axes of R^T makes it upper triangular.
         (reflectors, factors), R = scipy.linalg.qr(A.T, mode="raw", check_finite=False)
         triangle[:count] = np.hstack([R.T[::-1, ::-1], B[::-1]])
 
@@ -188,16 +211,24 @@ def _orthogonal_solver(A: Array, B: Array, rows: int) -> _Solver:
 
 
 def _deviance(pivots: Array, misfit: float, penalty: float, rows: int) -> float:
-    """Twice the negative log marginal likelihood at the best amplitude, up to a constant."""
-    volume = 2 * np.log(np.abs(pivots)).sum() + (rows - len(pivots)) * np.log(penalty)
-    return float(volume + rows * np.log(misfit + 1e-300))
+    """Returns twice the negative log marginal likelihood for each output, up to a constant.
+
+    The signal variance is profiled out. `pivots` is the diagonal of the penalised system's
+    triangular factor, and `misfit` is the trace of B^T (A A^T + penalty I)^-1 B.
+    """
+    log_determinant = 2 * np.log(np.abs(pivots)).sum() + (rows - len(pivots)) * np.log(penalty)
+    return float(log_determinant + rows * np.log(misfit + 1e-300))
 
 
 def _expansion(W: Array, phases: Array, V: Array) -> Expansion:
-    """The sum over i of V[i] * sin(W[i] x + phases[i]), in a space whose weight allows them all."""
+    """Returns the sum over i of V[i] * sin(W[i] x + phases[i]), as an `Expansion`.
+
+    The scale of the space's weight exceeds every frequency, so that no atom's weight is near 0.
+    """
     scale = 2 + np.linalg.norm(W, axis=1).max()
     space = Space(W.shape[1], V.shape[1], (1,), "sin", Gaussian(float(scale)))
-    lengths = np.hypot.reduce(np.abs(V), axis=1, keepdims=True) + 1e-300  # No square underflows.
+    # Unlike a sum of squares, `hypot` does not underflow.
+    lengths = np.hypot.reduce(np.abs(V), axis=1, keepdims=True) + 1e-300
     layers = [(W[:, None], phases[:, None]), ((V / lengths)[:, :, None], 0 * V)]
     thetas = space.pack(layers)
     return Expansion(space, thetas, lengths[:, 0] / kernel_of(space).rho(thetas))
