@@ -1,1 +1,1 @@
-"""Running a fit's tasks side by side."""
+"""Running a fit's tasks in parallel."""

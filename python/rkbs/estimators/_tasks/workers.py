@@ -1,4 +1,4 @@
-"""Running a fit's tasks side by side, with its progress on show."""
+"""Running a fit's tasks in parallel, and showing their progress."""
 
 import contextlib
 import threading
@@ -20,13 +20,24 @@ Result = TypeVar("Result")
 
 
 class _Display:
-    """The core asks `pulse` many times a second, which keeps the time on the bar running."""
+    """A fit's progress bar, and the event that tells its tasks to stop.
+
+    Attributes:
+        bar: The progress bar.
+        share: The fraction of the fit that is done.
+        abandoned: An event that is set when a task has failed or the fit has ended.
+    """
 
     def __init__(self, wanted: bool | None) -> None:
         self.bar, self.share, self.abandoned = ProgressBar(wanted), 0.0, threading.Event()
         self._began, self._shown, self._lock = time.monotonic(), -1, threading.Lock()
 
     def pulse(self) -> bool:
+        """Redraws the bar once a second, and returns whether the fit has been abandoned.
+
+        This is the budget's `stop` callback. The core calls it many times a second, which keeps the
+        elapsed time on the bar running.
+        """
         if (seconds := int(time.monotonic() - self._began)) != self._shown:
             with self._lock:
                 self._shown = seconds
@@ -36,32 +47,45 @@ class _Display:
 
 @dataclass(frozen=True)
 class Workers:
-    """Runs `n_jobs` tasks at once on joblib's backend, or by default one for each thread."""
+    """Runs the tasks of a fit in parallel, within a budget of threads and time.
+
+    If `n_jobs` gives more than one job, that many tasks run at once, on joblib's active backend.
+    Otherwise one task runs on each of the budget's threads.
+    """
 
     n_jobs: int | None
     budget: Budget
     _display: _Display
-    _span: tuple[float, float] = (0.0, 1.0)  # of the bar
+    _span: tuple[float, float] = (0.0, 1.0)  # The tasks fill this part of the progress bar.
 
     def during(self, begin: float, end: float) -> "Workers":
-        """For the work between these shares of theirs."""
+        """Returns workers whose tasks fill only a part of the present span of the progress bar.
+
+        `begin` and `end` are fractions of that span.
+        """
         low, high = self._span
         return replace(self, _span=(low + begin * (high - low), low + end * (high - low)))
 
     def share(self, fraction: float) -> "Workers":
+        """Returns workers that have only this fraction of the time that is left."""
         return replace(self, budget=self.budget.share(fraction))
 
     def map(
         self, function: Callable[..., Result], tasks: Sequence[tuple[Any, ...]]
     ) -> list[Result]:
-        """function(*task, budget) for each task. No result depends on who computes it."""
+        """Returns function(*task, budget) for each task, in order.
+
+        The tasks that run at once share the threads. No result depends on which thread or process
+        computes it.
+        """
         budget, display, (low, high) = self.budget, self._display, self._span
         display.share = low
         if (jobs := effective_n_jobs(self.n_jobs)) > 1:
             budget = replace(
                 budget, threads=budget.threads or max(1, budget.default_threads // jobs)
             )
-            # joblib's thread pool fails if one thread is refused, so our own threads replace it.
+            # joblib's threading backend fails if the system refuses to start a thread, so
+            # `map_in_threads` replaces it. Any other backend is used as it is.
             if not isinstance(get_active_backend(prefer="threads")[0], ThreadingBackend):
                 calls = (delayed(_run_task)(function, task, budget) for task in tasks)
                 return Parallel(self.n_jobs, prefer="threads")(calls)
@@ -79,6 +103,7 @@ class Workers:
 
 @contextlib.contextmanager
 def working(n_jobs: int | None, progress: bool | None, budget: Budget) -> Iterator[Workers]:
+    """Yields the workers for one fit. On exit, it stops their tasks and closes the progress bar."""
     display = _Display(progress)
     try:
         with _thread_settings(budget):
