@@ -1,10 +1,12 @@
-"""Ways to turn the bases into a network's inputs. No one of them is best on every table.
+"""Encodings, which turn the bases into a model's inputs. No encoding is best on every table.
 
-Every input is a function of one base, and monotone on the bulk of its values. It goes on for a
-fifth of the range beyond the data and then levels off, so that a wild value gets a tame prediction.
-A few values that lie far from all others of their column get inputs of their own, which leaves the
-rest its resolution. The model then learns from the targets whether they are real or stand for
-something else.
+Every input is a piecewise-linear function of one base. The *bulk* of a base is all its known values
+except the far values, which are the few that lie far from all others. An input is monotone on the
+bulk. It continues for a fifth of the range beyond the data and then levels off, so that an extreme
+value cannot cause an extreme prediction.
+
+Far values get inputs of their own, so that they do not squeeze the bulk into a narrow interval. The
+model then learns from the targets whether they are real measurements or codes, such as 999999.
 """
 
 import itertools
@@ -26,58 +28,92 @@ from .table import Indices, Table
 
 @dataclass(frozen=True)
 class _Settings:
-    softness: float = 0.1  # A ramp's ends are rounded over this share, gently beside a network.
-    # A far value lies this many median deviations out, and this many times as far as the rest.
+    # Beyond each end, a ramp levels off smoothly, and changes by at most this share of its height.
+    # Such a bend is gentle compared with a network's own.
+    softness: float = 0.1
+    # A value is far if its distance from the median exceeds both `fence` median absolute deviations
+    # and `leap` times the distance of the next value inwards. All values beyond it are far too. The
+    # median and the deviation are computed on the distinct values.
     fence: float = 20
     leap: float = 3
-    most_far_values: int = 8  # With more on one side, they are a part of the bulk.
-    pieces: int = 4  # A column is cut into so many inputs, since more only add noise.
-    # A warped column is a broken line through these quantiles, which are denser in the tails.
+    # Each side of a base has at most this many distinct far values. More belong to the bulk.
+    most_far_values: int = 8
+    # The `pieces` encoding cuts a base into this many ranges, since more only add noise.
+    pieces: int = 4
+    # A warped feature has its knots at these quantile levels, which are denser in the tails.
     knots: tuple[float, ...] = (0.0, *ndtr(np.linspace(-2.2, 2.2, 11)), 1.0)
-    # It is this share of the ranks. The rest is the plain column, which keeps a tail's spacing as
-    # far as `tail` spreads from the median.
+    # A warped feature is a mixture in which the ranks have the weight `ranked`, and the values have
+    # the rest. The values keep the spacing within a tail. They are clipped at a distance from the
+    # median of `tail` times half the interdecile range.
     ranked: float = 0.6
     tail: float = 4
-    # A step rises over this share of the rows on each side, which is about how well it is known.
+    # A step rises over this share of the rows on each side of its threshold, which is about the
+    # uncertainty of the threshold.
     step_rows: float = 0.004
 
 
 _SETTINGS = _Settings()
 
-MARGIN = 0.2  # An input follows a trend for this share of its range beyond the data.
-RESOLUTION = 1e-6  # Values within this share of a column's bulk differ by the rounding of float32.
-# Beside far values, a bulk that varies by less than this share of its size is rounding, as in the
-# daily wave of dates that nearly all fall on midnight.
+MARGIN = 0.2  # An input continues beyond the data for this share of their range.
+# Two values count as equal if they differ by less than this share of the width of a column's bulk,
+# since rounding to float32 can cause such a difference.
+RESOLUTION = 1e-6
+# A bulk counts as constant if its range is at most this share of its magnitude. Such variation is
+# rounding error, as in a sine of the daily cycle when nearly all dates fall on midnight.
 _LEAST_BULK = 1e-9
 
 
 class Feature(NamedTuple):
-    """The broken line through these points of a base. With none, it marks a missing value."""
+    """One input before standardisation: a piecewise-linear function of one base.
+
+    Attributes:
+        source: The index of the base.
+        knots: The values of the base at which the function bends, in ascending order. A feature
+            with no knots is the indicator of a missing value.
+        heights: The function's value at each knot.
+        relevance: The factor by which the feature is multiplied after it is standardised.
+        flag: Whether the feature marks missing or far values, and so is constant on the bulk.
+        step: Whether the feature is a step at a threshold, and so is near 0 or 1 on nearly all
+            rows.
+    """
 
     source: int
     knots: Array
     heights: Array
     relevance: float = 1.0
-    flag: bool = False  # whether it is for missing or far values, and so constant on the bulk
-    step: bool = False  # whether, as a flag does, it lies near 0 or 1 on nearly all rows
+    flag: bool = False
+    step: bool = False
 
 
 class Axis(NamedTuple):
-    """The bulk of the known values of one base, in order, and their ranks."""
+    """The empirical distribution of one base, from which its features are made.
+
+    Attributes:
+        source: The index of the base.
+        values: The values in the bulk, in ascending order and with repeats.
+        ranks: The cumulative share of the bulk's weight at each of `values`.
+        far: The distinct far values below the bulk and above it, each ordered from the bulk
+            outwards.
+    """
 
     source: int
     values: Array
     ranks: Array
-    far: tuple[Array, Array]  # the distinct values below and above the bulk, going outwards
+    far: tuple[Array, Array]
 
     @property
     def resolution(self) -> float:
-        """Values that differ by less are one value, computed in several ways."""
+        """The distance within which two values are taken to differ only by rounding error."""
         bulk, whole = np.ptp(self.quantiles((0.1, 0.9))), np.ptp(self.values)
         return RESOLUTION * (bulk if bulk > RESOLUTION * whole else whole)
 
     def tails(self) -> list[Feature]:
-        """A straight input from each end of the bulk to the far values, a piece for each leap."""
+        """Returns a linear feature for each group of far values.
+
+        A new group begins where the distance from the median grows by more than the factor `leap`.
+        A group's feature runs from the end of the bulk, or of the previous group, to a margin
+        beyond the group's outermost value.
+        """
         tails, middle = [], self.quantiles([0.5])[0]
         for far, edge in zip(self.far, self.values[[0, -1]], strict=True):
             distances = np.abs(far - middle)
@@ -92,44 +128,52 @@ class Axis(NamedTuple):
         return self.values[places.clip(max=len(self.values) - 1)]
 
     def knots(self, levels: Iterable[float]) -> Array:
+        """Returns the quantiles at these levels and the maximum, without near duplicates."""
         knots = np.append(self.quantiles(levels), self.values[-1])
         return knots[np.append(True, np.diff(knots) > self.resolution)]
 
     def line(self, knots: Array, heights: Array, relevance: float = 1.0) -> Feature:
-        """The line through the points, continued beyond each end of the data that it reaches."""
+        """Returns the feature through these points, extended at each end of the bulk it reaches.
+
+        An end segment keeps its slope, and is lengthened by `MARGIN` times the bulk's range. A
+        steep segment is lengthened less, to limit how far the feature rises beyond the data.
+        """
         knots, heights, (low, high) = knots.copy(), heights.copy(), self.values[[0, -1]]
-        rise = np.ptp(heights) * max(MARGIN, 1 / (len(knots) - 1) ** 2)
+        largest_rise = np.ptp(heights) * max(MARGIN, 1 / (len(knots) - 1) ** 2)
         for end, inner, edge in ((0, 1, low), (-1, -2, high)):
             if knots[end] != edge:
                 continue
             run, step = knots[end] - knots[inner], heights[end] - heights[inner]
-            share = min(MARGIN * (high - low) / abs(run), rise / abs(step))
+            share = min(MARGIN * (high - low) / abs(run), largest_rise / abs(step))
             knots[end] += share * run
             heights[end] += share * step
         return Feature(self.source, knots, heights, relevance)
 
     def plain(self) -> Feature:
+        """Returns the feature that is linear over the whole bulk."""
         return self.line(self.values[[0, -1]], np.arange(2.0))
 
     def pieces(self) -> list[Feature]:
+        """Returns a linear feature for each of a few ranges that hold about equal weight."""
         knots = self.knots(np.linspace(0, 1, _SETTINGS.pieces + 1))
         count = len(knots) - 1
         return [self.line(knots[k : k + 2], np.arange(2.0), count**-0.5) for k in range(count)]
 
     def warped(self, relevance: float) -> Feature:
-        """A mixture of the values and their ranks, which evens out a skewed column."""
+        """Returns a mixture of the values and their ranks, which makes a column less skewed."""
         knots, ranks = self.knots(_SETTINGS.knots), np.append(0.0, self.ranks)
         sides = (ranks[np.searchsorted(self.values, knots, side)] for side in ("left", "right"))
         low, middle, high = self.quantiles((0.1, 0.5, 0.9))
         reach = _SETTINGS.tail * ((high - low) / 2 or np.ptp(knots))
-        lines = sum(sides) / 2, (knots - middle).clip(-reach, reach) / reach
-        first, second = (line / np.interp(self.values, knots, line).std() for line in lines)
-        return self.line(
-            knots, _SETTINGS.ranked * first + (1 - _SETTINGS.ranked) * second, relevance
+        midranks, clipped = sum(sides) / 2, (knots - middle).clip(-reach, reach) / reach
+        by_rank, by_value = (
+            line / np.interp(self.values, knots, line).std() for line in (midranks, clipped)
         )
+        heights = _SETTINGS.ranked * by_rank + (1 - _SETTINGS.ranked) * by_value
+        return self.line(knots, heights, relevance)
 
     def step(self, threshold: float, relevance: float) -> list[Feature]:
-        """One feature, or none if no two values lie around the threshold."""
+        """Returns a list of one step at the threshold, or none if the values there are equal."""
         at = np.searchsorted(self.values, threshold)
         half = max(1, int(_SETTINGS.step_rows * len(self.values)))
         knots = self.values[np.clip([at - half, at + half - 1], 0, len(self.values) - 1)]
@@ -140,11 +184,12 @@ class Axis(NamedTuple):
 
 @dataclass(frozen=True, eq=False)
 class Encoder:
-    """It sees only the table's inputs, of which it uses the bases `used`."""
+    """Makes the encodings of the bases `used`. It never looks at the table's targets."""
 
     table: Table
     used: Indices
-    # Where a base's entry is not 0, all its features rise everywhere, at far values too.
+    # The monotone direction of each base. If it is not 0, the base's features never decrease, not
+    # even at far values.
     directions: Array | None = None
 
     @cached_property
@@ -155,10 +200,13 @@ class Encoder:
 
     @cached_property
     def flags(self) -> list[Feature]:
-        """A feature for each pattern of missing values, and for each group of far values."""
-        gaps = np.isnan(self.table.X[:, self.used])
-        partly = np.flatnonzero(gaps.any(axis=0) & ~gaps.all(axis=0))
-        patterns = {gaps[:, j].tobytes(): int(self.used[j]) for j in partly[::-1]}
+        """A feature for each pattern of missing values, and for each group of far values.
+
+        Bases that are missing in exactly the same rows share one indicator.
+        """
+        missing = np.isnan(self.table.X[:, self.used])
+        partly = np.flatnonzero(missing.any(axis=0) & ~missing.all(axis=0))
+        patterns = {missing[:, j].tobytes(): int(self.used[j]) for j in partly[::-1]}
         flags = [Feature(j, np.zeros(0), np.zeros(0), flag=True) for j in sorted(patterns.values())]
         return flags + [tail for axis in self.axes.values() for tail in axis.tails()]
 
@@ -172,7 +220,10 @@ class Encoder:
 
     @cached_property
     def sharp(self) -> Ramps:
-        """The plain features with sharp ends, which can move with no change among the data."""
+        """The plain features, with sharp corners at their ends.
+
+        `limited` can move such an end without changing the feature's values on the data.
+        """
         return self.plain._replace(softness=SHARP)
 
     @cached_property
@@ -181,7 +232,7 @@ class Encoder:
 
     @cached_property
     def straight(self) -> Ramps:
-        """A shift and a scale alone, as an Expansion has them."""
+        """The bases, only shifted and scaled. An Expansion can represent no other encoding."""
         shift, spread = input_units(self.table.X[:, self.used], self.table.weights)
         kept = np.flatnonzero(spread) if spread.any() else np.arange(1)
         zeros, live = np.zeros(len(kept)), spread[kept, None] > 0
@@ -191,29 +242,34 @@ class Encoder:
         )
 
     def ramps(self, chosen: list[Feature]) -> Ramps:
-        """Each feature standardised, and then multiplied by its relevance."""
+        """Returns the features as ramps, each standardised and then multiplied by its relevance.
+
+        Where a base is missing, its indicator is 1 before standardisation, and its other features
+        take the values that they have at its median.
+        """
         chosen = chosen or [Feature(0, np.zeros(0), np.zeros(0), 0.0)]  # a space needs an input
         ramps = _ramps(
             [each.source for each in chosen], [*map(self._with_reset_at_far_values, chosen)]
         )
         medians = {j: axis.quantiles([0.5])[0] for j, axis in self.axes.items()}
-        marks_gaps = ~ramps.height.any(axis=1)
-        ramps = ramps._replace(missing=np.where(marks_gaps, 1.0, self._at(ramps, medians)))
+        marks_missing = ~ramps.height.any(axis=1)
+        ramps = ramps._replace(missing=np.where(marks_missing, 1.0, self._at(ramps, medians)))
         X, _, weights = self.table.take(slice(None, None, 1 + len(self.table.X) // QUANTILE_ROWS))
         shift, spread = input_units(features(ramps, X), weights)
         binary = np.array([feature.flag or feature.step for feature in chosen])
         spread = np.where(binary & (spread > 0), np.maximum(spread, LEAST_FLAG_SPREAD), spread)
-        factor = np.array([feature.relevance for feature in chosen]) / np.where(
-            spread > 0, spread, np.inf
-        )
+        relevances = np.array([feature.relevance for feature in chosen])
+        factor = relevances / np.where(spread > 0, spread, np.inf)
         missing, height = (ramps.missing - shift) * factor, ramps.height * factor[:, None]
         return ramps._replace(missing=missing, offset=-shift * factor, height=height)
 
     def _with_reset_at_far_values(self, feature: Feature) -> list[tuple[Array, Array]]:
-        """The feature's broken line, and those that take it back to its middle at far values.
+        """Returns the feature as a sum of piecewise-linear functions, each as knots and heights.
 
-        So a far value says nothing through the bulk's inputs, and all through its own. Those have
-        the same knots, so that a straight line can still be made of both.
+        The first function is the feature itself. The others bring the sum back, at far values, to
+        the feature's value at the median. A far value then affects the model only through its own
+        features, from `Axis.tails`. The added functions share their knots with those features, so a
+        model can still combine the two into a straight line.
         """
         lines = [(feature.knots, feature.heights)]
         monotone = self.directions is not None and self.directions[feature.source]
@@ -229,25 +285,29 @@ class Encoder:
         return lines
 
     def _at(self, ramps: Ramps, values: dict[int, float]) -> Array:
+        """Returns the features of one row, whose bases have these values and are otherwise 0."""
         row = np.zeros((1, self.table.X.shape[1]))
         row[0, list(values)] = list(values.values())
         return features(ramps, row)[0]
 
 
 def input_directions(ramps: Ramps, directions: Array) -> Array:
-    """The direction of each feature, from those of the bases. A missing-value flag has none."""
+    """Returns each feature's monotone direction: its base's, or 0 for a missing-value flag."""
     return directions[ramps.source] * ramps.height.any(axis=1)
 
 
 def chosen_from(ramps: Ramps, features: Indices, factors: Array | float = 1.0) -> Ramps:
-    """Those features alone, each multiplied by its factor."""
+    """Returns the features at the given indices, each multiplied by its factor."""
     some = Ramps._make([*(array[features] for array in ramps[:-1]), ramps.softness])
     missing, offset = some.missing * factors, some.offset * factors
     return some._replace(missing=missing, offset=offset, height=(some.height.T * factors).T)
 
 
 def limited(ramps: Ramps, least: Array, most: Array) -> Ramps:
-    """Sharp features, of which those that are one rising ramp now level off at these values."""
+    """Returns the features, with each one that is a single rising ramp clipped to [least, most].
+
+    The ramps must have sharp ends. The limits are values of the features, and not of the bases.
+    """
     low, width, height = (array.copy() for array in (ramps.low, ramps.width, ramps.height))
     simple = (height[:, 0] > 0) & ~height[:, 1:].any(axis=1)
     ends = (np.array([least, most]) - ramps.offset) / np.where(simple, height[:, 0], 1.0)
@@ -260,7 +320,7 @@ def limited(ramps: Ramps, least: Array, most: Array) -> Ramps:
 
 
 def far_value_ramps(encoder: Encoder) -> list[Ramps]:
-    """For each side of a base with far values, one feature that is 1 at those and 0 on the bulk."""
+    """Returns an indicator of the far values for each side of each base that has any."""
     ramps = []
     for axis in encoder.axes.values():
         for far, edge in zip(axis.far, axis.values[[0, -1]], strict=True):
@@ -272,7 +332,7 @@ def far_value_ramps(encoder: Encoder) -> list[Ramps]:
 
 
 def joined(first: Ramps, second: Ramps) -> Ramps:
-    """The features of both, which must be equally soft."""
+    """Returns the features of `first` and then `second`. The two must have equal softness."""
     count = max(first.low.shape[1], second.low.shape[1])
 
     def stacked(name: str, padding: float) -> Array:
@@ -288,7 +348,11 @@ def joined(first: Ramps, second: Ramps) -> Ramps:
 
 
 def _ramps(sources: list[int], sums: list[list[tuple[Array, Array]]]) -> Ramps:
-    """Each feature is a sum of broken lines, up to a constant."""
+    """Converts features to ramps, with one ramp for each linear segment.
+
+    Each entry of `sums` is one feature, given as a sum of piecewise-linear functions. Only the
+    differences of their heights are kept, so a feature is reproduced up to a constant.
+    """
     counts = [sum(len(knots[1:]) for knots, _ in lines) for lines in sums]
     shape = len(sums), max(1, *counts)
     low, width, height = np.zeros(shape), np.ones(shape), np.zeros(shape)
@@ -301,6 +365,7 @@ def _ramps(sources: list[int], sums: list[list[tuple[Array, Array]]]) -> Ramps:
 
 
 def _axis(source: int, values: Array, weights: Array) -> Axis | None:
+    """Splits a base into its bulk and its far values, or returns None if it does not vary."""
     order = np.argsort(values)[: np.count_nonzero(~np.isnan(values))]
     values = values[order]
     if len(values) == 0:
@@ -314,7 +379,8 @@ def _axis(source: int, values: Array, weights: Array) -> Axis | None:
     if high - low <= _LEAST_BULK * abs(centre) or is_rounding(np.array([low, high])):
         if is_rounding(distinct):
             return None
-        low, high = distinct[[0, -1]]  # The far values are all that varies.
+        # Only the far values vary, so they are treated as part of the bulk.
+        low, high = distinct[[0, -1]]
     inside = (low <= values) & (values <= high)
     ranks = np.cumsum(weights[order][inside])
     far = distinct[distinct < low][::-1], distinct[distinct > high]
@@ -322,7 +388,7 @@ def _axis(source: int, values: Array, weights: Array) -> Axis | None:
 
 
 def _bulk_count(distances: Array, fence: float) -> int:
-    """How many of these rising distances from the centre come before the far values."""
+    """Returns how many of these ascending distances from the median belong to the bulk."""
     leaps = distances[1:] > np.maximum(fence, _SETTINGS.leap * distances[:-1])
     leaps[: max(0, len(leaps) - _SETTINGS.most_far_values)] = False
     return 1 + int(leaps.argmax()) if leaps.any() else len(distances)

@@ -1,4 +1,4 @@
-"""From the rows as the user gave them to a study."""
+"""The conversion of the rows that the user gave to a `Study`."""
 
 from dataclasses import replace
 from typing import Any, NamedTuple
@@ -17,6 +17,8 @@ from .targets import Targets
 
 
 class Intake(NamedTuple):
+    """The given rows, with each column converted to one number and equal rows merged."""
+
     given: Given
     columns: Columns
     table: Table  # The distinct rows, with one number for each column and unscaled targets.
@@ -39,7 +41,11 @@ class Intake(NamedTuple):
         return cls(given, columns, table, places, offsets, gradients)
 
     def targets(self, loss: Loss, vector: bool) -> Targets:
-        """The targets' units. Targets that are all equal take their spread from any derivatives."""
+        """Returns the shift and the spread by which the targets are scaled.
+
+        If a target is constant and has derivatives, its spread is the largest change that one of
+        them implies over the range of its column.
+        """
         targets = Targets.of(loss, self.table, vector)
         if self.gradients is None:
             return targets
@@ -50,9 +56,9 @@ class Intake(NamedTuple):
     def study(
         self, targets: Targets, cv: Any, seed: int, validated: bool, directions: Array | None
     ) -> Study:
-        """The study of these rows, which has folds if it is to be `validated`.
+        """Scales the targets, makes the folds if `validated` is true, and computes the bases.
 
-        `directions` has one entry for each column, if any column is constrained.
+        `directions` has the monotone direction of each column, or is None if no column has one.
         """
         given, columns, table, places, offsets, gradients = self
         folds = make_folds(cv, given, table, places, seed) if validated else []

@@ -1,4 +1,4 @@
-"""The centres and spreads of columns."""
+"""Robust centres and spreads of columns, and the columns' correlations with the targets."""
 
 from dataclasses import dataclass
 
@@ -10,28 +10,37 @@ from .samples import PROBE_ROWS
 
 @dataclass(frozen=True)
 class _Settings:
-    # A standard deviation of more than this many times what the deciles suggest is owed to a tail.
+    # A spread is capped at this multiple of the standard deviation of a normal distribution with
+    # the column's interdecile range. Any excess is due to a heavy tail.
     heavy_tail: float = 1.5
     # An input's spread is at least this share of its standard deviation, so that its tail stays
     # within a network's reach.
     least_bulk: float = 0.01
-    deviations: float = 5  # A target's decile beyond so many median deviations is an outlier too.
+    # A robust spread of a target is also capped at this many median absolute deviations, since a
+    # decile that lies further out is itself an outlier.
+    deviations: float = 5
 
 
 _SETTINGS = _Settings()
 
-# An input that is nearly always one value has at least this share of its range as its spread.
-# Standardising it would blow its exceptions up.
+# An input that nearly always has one value gets a spread of at least this share of its range.
+# Dividing by its small standard deviation would make its other values huge.
 LEAST_FLAG_SPREAD = 0.25
-_SORTED_VALUES = 500_000  # Sorting so many values for quantiles takes a twentieth of a second.
-_DECILES_APART = 2.563  # So many standard deviations lie between the outer deciles of a normal.
-# A column that is meant to be constant varies by this share after a long sum: in double precision,
-# and in single.
+# Quantiles are computed from about this many values in all, which take a twentieth of a second to
+# sort.
+_SORTED_VALUES = 500_000
+_DECILES_APART = 2.563  # The interdecile range of a standard normal distribution.
+# These are the relative rounding errors of a long sum, in double and in single precision. A column
+# that is meant to be constant can vary by this much.
 _ROUNDING, _SINGLE_ROUNDING = 1e-13, 2e-6
 
 
 def is_rounding(distinct: Array) -> bool:
-    """Whether these values, in order, differ only as one number computed in several ways would."""
+    """Returns whether these ascending values differ only by rounding error.
+
+    The tolerance of single precision applies if all values are exact in float32 and some are not
+    whole numbers.
+    """
     extent, size = distinct[-1] - distinct[0], abs(distinct[0])
     if extent > _SINGLE_ROUNDING * size:
         return False
@@ -41,10 +50,12 @@ def is_rounding(distinct: Array) -> bool:
 
 
 def input_units(X: Array, weights: Array) -> tuple[Array, Array]:
-    """Each column's centre and spread, which is 0 if it is constant up to rounding.
+    """Returns each column's centre and spread. The spread of a constant column is 0.
 
-    A heavy tail does not squeeze the bulk of a column into a point, and a column that is nearly
-    always one value does not have its exceptions blown up.
+    These are the mean and the standard deviation, with three exceptions. The spread is smaller for
+    a heavy tail, which would otherwise squeeze most values into a point. It is larger for a column
+    that nearly always has one value, whose other values would otherwise become huge. The centre
+    stays within one spread of the median.
     """
     median, bulk = _median_and_bulk(X, weights)
     mean, spread, extent = _moments(X, weights, median)
@@ -54,7 +65,7 @@ def input_units(X: Array, weights: Array) -> tuple[Array, Array]:
 
 
 def target_units(Y: Array, weights: Array, robust: bool) -> tuple[Array, Array]:
-    """Each target's centre and spread. With `robust`, neither depends on an outlier's size."""
+    """Returns each target's centre and spread. With `robust`, an outlier's size affects neither."""
     median, bulk = _median_and_bulk(Y, weights)
     mean, spread, _ = _moments(Y, weights, median)
     for k in np.flatnonzero(spread) if robust else ():
@@ -65,6 +76,7 @@ def target_units(Y: Array, weights: Array, robust: bool) -> tuple[Array, Array]:
 
 
 def _quantiles(values: Array, weights: Array, levels: float | tuple[float, ...]) -> Array:
+    """Returns each column's weighted quantiles, from evenly spaced rows if the table is large."""
     rows = max(PROBE_ROWS, _SORTED_VALUES // values.shape[1])
     stride = -(-len(values) // rows)
     return np.quantile(
@@ -73,24 +85,24 @@ def _quantiles(values: Array, weights: Array, levels: float | tuple[float, ...])
 
 
 def _median_and_bulk(values: Array, weights: Array) -> tuple[Array, Array]:
-    """Each column's median, and the largest standard deviation that its deciles allow."""
+    """Returns each column's median, and the largest spread that its interdecile range allows."""
     low, median, high = _quantiles(values, weights, (0.1, 0.5, 0.9))
     return median, _SETTINGS.heavy_tail * (high - low) / _DECILES_APART
 
 
 def _moments(values: Array, weights: Array, median: Array) -> tuple[Array, Array, Array]:
-    """The mean, from the median, the standard deviation and the range. All are 0 for a constant."""
+    """Returns each column's mean minus its median, its standard deviation, and its range.
+
+    All three are 0 for a column that is constant up to rounding.
+    """
     extent = np.ptp(values, axis=0)
     extent *= extent > _ROUNDING * np.abs(median)
     centred, shares = values - median, weights / weights.sum()
-    centred /= _or_one(extent)  # so that no square overflows or underflows
+    centred /= _or_one(extent)  # This keeps the squares from overflowing or underflowing.
     mean = np.einsum("j,ji", shares, centred)
     centred -= mean
-    return (
-        mean * extent,
-        np.sqrt(np.einsum("j,ji,ji->i", shares, centred, centred)) * extent,
-        extent,
-    )
+    deviation = np.sqrt(np.einsum("j,ji,ji->i", shares, centred, centred))
+    return mean * extent, deviation * extent, extent
 
 
 def _or_one(spread: Array) -> Array:
@@ -98,18 +110,19 @@ def _or_one(spread: Array) -> Array:
 
 
 def associations(X: Array, Y: Array) -> Array:
-    """For each column of X, its squared correlations with Y, and those of its size, all summed.
+    """Returns a score for each column of X, as in sure independence screening.
 
-    This is the score of sure independence screening. A gap counts as the column's mean.
+    The score sums the squared correlations of every target with the centred column and with its
+    absolute value. A missing value counts as the column's mean.
     """
     X, Y = _normalised(X), _normalised(Y)
     return (np.square(X.T @ Y) + np.square(_normalised(np.abs(X)).T @ Y)).sum(axis=1)
 
 
 def _normalised(columns: Array) -> Array:
-    """Each column centred and of unit length, or 0 if it is constant."""
+    """Returns each column centred and scaled to unit length, or as 0 if it is constant."""
     known = ~np.isnan(columns)
     means = columns.sum(axis=0, where=known) / known.sum(axis=0).clip(min=1)
     centred = np.where(known, columns - means, 0.0)
-    centred /= _or_one(np.abs(centred).max(axis=0))  # so that no square overflows
+    centred /= _or_one(np.abs(centred).max(axis=0))  # This keeps the squares from overflowing.
     return centred / _or_one(np.linalg.norm(centred, axis=0))

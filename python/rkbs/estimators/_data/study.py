@@ -1,4 +1,4 @@
-"""The data of one comparison, and what is worked out from them once for all candidates."""
+"""The data on which candidates are compared, and the derived values that all of them share."""
 
 import math
 from collections.abc import Callable, Hashable
@@ -26,21 +26,24 @@ Value = TypeVar("Value")
 
 @dataclass(frozen=True, eq=False)
 class Study:
-    table: Table  # of bases and scaled targets
+    """The rows, targets and folds of one fit, in the form in which models learn from them."""
+
+    table: Table  # X holds the bases, and Y the scaled targets.
     targets: Targets
     folds: list[Fold]
     seed: int
-    whole: Subset  # the rows that the chosen models finally learn from
-    used: Indices  # the bases that models may use
+    whole: Subset  # The rows on which the chosen models are finally fitted.
+    used: Indices  # The bases that models may use.
     groups: Indices  # A group number for each row. The rows of one group are dependent.
     fold_means: FoldMeans | None = None
-    given_targets: Array | None = None  # Unscaled, since scaling can round tiny targets to zero.
+    # The unscaled targets are kept too, since scaling can round tiny targets to zero.
+    given_targets: Array | None = None
     columns: Columns | None = None  # The user's columns, from which the bases are made.
     numbers: Array | None = None  # The table's rows, with one number for each column.
-    precisions: Array | None = None  # The factor on each row's weight in the folds, if any.
+    precisions: Array | None = None  # The factor on each row's weight in `folds` and `whole`.
     # Each row's offset, on the scale of a log or logit link. It is part of every prediction.
     offsets: Array | None = None
-    directions: Array | None = None  # 1, 0 or -1 for each base, if any is constrained.
+    directions: Array | None = None  # Each base's monotone direction, if any base has one.
     # The derivatives of the raw targets in the bases: shape (m, bases, t), with NaN where unknown.
     gradients: Array | None = None
     _cache: dict[Hashable, Any] = field(default_factory=dict)
@@ -54,7 +57,7 @@ class Study:
         return cls(table, targets, folds, seed, whole, np.arange(table.X.shape[1]), groups)
 
     def weighted_by_precision(self) -> "Study":
-        """The study in which rows that lack an important value count for less."""
+        """Returns the study with less weight on the rows that lack an important value."""
         precisions = np.ones(len(self.table.X))
         precisions[self.whole.rows] = row_precisions(self.encoder)
         if (precisions == 1).all():
@@ -67,7 +70,7 @@ class Study:
         return replace(self.narrowed(folds, weighted(self.whole), self.used), precisions=precisions)
 
     def given_weights(self, part: Subset) -> Array:
-        """The weights of these rows as the user gave them."""
+        """Returns the weights of these rows as the user gave them, without the precisions."""
         return part.weights / (1.0 if self.precisions is None else self.precisions[part.rows])
 
     @cached_property
@@ -77,7 +80,11 @@ class Study:
 
     @cached_property
     def ranks(self) -> Indices:
-        """A random order of the rows, with one of each class from each training set in front."""
+        """Each row's position in a random order. A sample takes the rows that come first.
+
+        For a classifier, one row of each class from each fold's training rows is put in front, so
+        that samples keep every class.
+        """
         Y = self.table.Y
         ranks = np.random.default_rng(self.seed).permutation(len(Y))
         if self.targets.loss.labels:
@@ -88,7 +95,7 @@ class Study:
 
     @cached_property
     def usable_gradients(self) -> Array | None:
-        """`gradients`, without those at a gap or a far value, or in a base that does not vary."""
+        """`gradients`, with NaN wherever the base is missing, far, constant or unused."""
         if self.gradients is None:
             return None
         usable = np.zeros(self.table.X.shape, bool)
@@ -99,18 +106,21 @@ class Study:
 
     @cached_property
     def observations(self) -> int:
-        """The number of values and derivatives that there are for each output."""
+        """The number of target values and usable derivatives for each output."""
         G = self.usable_gradients
         return len(self.table.X) + (0 if G is None else int(np.count_nonzero(~np.isnan(G[..., 0]))))
 
     def cached(self, key: Hashable, compute: Callable[[], Value]) -> Value:
-        """A result that several tasks need. Two threads at worst compute the same value twice."""
+        """Returns the value for `key`, and computes it if it is not yet cached.
+
+        There is no lock: at worst, two threads both compute the same value.
+        """
         if key not in self._cache:
             self._cache[key] = compute()
         return self._cache[key]
 
     def seen_by(self, fold: int) -> "Study":
-        """The study as that fold's models may see it: with no held-out target in the bases."""
+        """Returns the study with target means that use none of the fold's held-out targets."""
         if (means := self.fold_means) is None:
             return self
 
@@ -125,7 +135,10 @@ class Study:
         return self if self.gradients is None else replace(self, gradients=None)
 
     def as_predicted(self) -> "Study":
-        """The study with the bases that a prediction gets, whose target means are of all rows."""
+        """Returns the study with the bases that a prediction would compute.
+
+        Their target means come from all rows, and are not cross-fitted.
+        """
         if self.columns is None or self.numbers is None:
             return self
         return replace(self, table=self.table._replace(X=self.columns.bases(self.numbers)))
@@ -135,18 +148,21 @@ class Study:
         return self.targets.raw(self.table.Y) if self.given_targets is None else self.given_targets
 
     def is_unbounded(self, base: int) -> bool:
-        """Whether the base is a number or a date's seconds, and not a wave or a category's."""
+        """Whether the base is a number or a date's seconds, and not a sine or a category's base."""
         assert self.columns
         owners = self.columns.owners
         first = base == 0 or owners[base - 1] != owners[base]
         return bool(first and self.columns.each[owners[base]].table is None)
 
     def training(self, fold: int | None) -> Subset:
-        """That fold's training rows, or all rows."""
+        """Returns the fold's training rows, or the rows of the final fit if `fold` is None."""
         return self.whole if fold is None else self.folds[fold].train
 
     def fold(self, number: int, rows: int | None) -> Fold:
-        """With at most this many training rows."""
+        """Returns a fold, which is subsampled if `rows` is given.
+
+        It then has at most `rows` training rows and `SAMPLE_ROWS` held-out rows.
+        """
         train, test = fold = self.folds[number]
         return Fold(self.sample(train, rows), self.sample(test, SAMPLE_ROWS)) if rows else fold
 
@@ -154,10 +170,14 @@ class Study:
         return part.sample(rows, self.ranks)
 
     def narrowed(self, folds: list[Fold], whole: Subset, used: Indices) -> "Study":
+        """Returns the study with these folds, final rows and bases, and with an empty cache."""
         return replace(self, folds=folds, whole=whole, used=used, _cache={})
 
     def problem(self, space: Space, X: Array, part: Subset, lam: float) -> Problem:
-        """X has the features of the part's rows, and `lam` is for the whole table."""
+        """Returns the solver's problem on the rows `part`, whose features are X.
+
+        `lam` refers to the whole table, and is rescaled to these rows by `lam_factor`.
+        """
         Y, rows = self.table.Y[part.rows], np.arange(len(X))
         loss, vector = self.targets.loss, self.targets.vector
         lam *= self.lam_factor(part)
@@ -176,5 +196,9 @@ class Study:
         )
 
     def lam_factor(self, part: Subset) -> float:
-        """The root of these rows' share of the weight, since a gradient's noise grows as that."""
+        """Returns the factor that converts `lam` for the whole table to `lam` for these rows.
+
+        It is the square root of the rows' share of the total weight, because the noise in the
+        gradient of a summed loss grows as the square root of the weight.
+        """
         return math.sqrt(part.weights.sum() / self.table.weights.sum())

@@ -18,10 +18,13 @@ class Table(NamedTuple):
 
     @classmethod
     def merged(cls, X: Array, Y: Array, weights: Array, *extras: Array) -> tuple["Table", Indices]:
-        """With repeats merged and weightless rows dropped, and where each row went, or -1.
+        """Merges equal rows by summing their weights, and drops the rows of weight 0.
 
-        So a fit depends neither on the order of rows nor on how a weight is expressed. Repeats
-        must also agree in the columns of `extras`.
+        A fit then depends neither on the order of the rows, nor on whether a row is repeated or
+        weighted. Rows are equal only if they also agree in the columns of `extras`.
+
+        Returns:
+            The table, and the index in it of each given row, or -1 for a dropped row.
         """
         kept, places = np.flatnonzero(weights), np.full(len(X), -1)
         first, places[kept] = equal_rows(
@@ -56,7 +59,7 @@ class GradientTable(NamedTuple):
 
     @property
     def known(self) -> NDArray[np.bool_]:
-        """For each row, whether it has its value, and then whether it has each derivative."""
+        """A mask with a column for the value, which is always known, and one per derivative."""
         return np.column_stack([np.ones(len(self.X), bool), ~np.isnan(self.gradients[:, :, 0])])
 
     @property
@@ -86,12 +89,13 @@ class Subset(NamedTuple):
 
     @classmethod
     def of(cls, weights: Array) -> "Subset":
+        """Returns the rows whose weight is not 0, given a weight for every row of the table."""
         return cls(np.flatnonzero(weights), weights[weights > 0])
 
     def within(self, table: Table) -> Table:
         return table.take(self.rows)._replace(weights=self.weights)
 
     def sample(self, size: int, ranks: Indices) -> "Subset":
-        """The rows that come first by `ranks`, which has an entry for each row of the table."""
+        """Returns the `size` rows of lowest rank. `ranks` covers every row of the table."""
         kept = np.sort(np.argsort(ranks[self.rows])[:size])
         return Subset(self.rows[kept], self.weights[kept])

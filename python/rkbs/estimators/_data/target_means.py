@@ -11,12 +11,20 @@ from .._columns.categories import FLAGS
 from .folds import Fold
 from .table import Indices, Subset, Table
 
-_LEAST_SIGNAL = 0.02  # The levels' means are taken to differ by at least this share of the noise.
-_BLOCKS = 5  # Rows are cross-fitted in this many blocks, so that each sees most of the others.
+# The variance between the levels' true means is taken to be at least this share of the variance
+# within a level.
+_LEAST_SIGNAL = 0.02
+# Cross-fitting splits the rows into this many blocks, so that each row's mean uses most other rows.
+_BLOCKS = 5
 
 
 class FoldMeans(NamedTuple):
-    """The bases that hold target means, and their values on all rows as each fold may know them."""
+    """The target means as each fold computes them from its own training rows.
+
+    Attributes:
+        bases: The indices of the bases that hold target means.
+        values: For each fold, the values of these bases on all rows of the table.
+    """
 
     bases: Indices
     values: list[Array]
@@ -29,11 +37,16 @@ def with_means(
     groups: Indices,
     exposures: Array | float = 1.0,
 ) -> tuple[Columns, Array, FoldMeans | None]:
-    """Adds the targets' means to each category of many levels, and returns the table's bases.
+    """Adds target means to the bases of each category that has more than `FLAGS` levels.
 
-    A training row's bases have the means of other training rows, so that they give away neither
-    its own target nor a held-out one. scikit-learn's TargetEncoder cross-fits in the same way, but
-    knows neither weights nor groups. If the targets are rates, their `exposures` weight them too.
+    The means are cross-fitted: a training row gets the means of other training rows, so that its
+    bases leak neither its own target nor a held-out one. scikit-learn's TargetEncoder cross-fits
+    too, but supports neither weights nor groups. If the targets are rates, the rows are also
+    weighted by their `exposures`.
+
+    Returns:
+        The columns, which hold the means of all rows for use in prediction; the table's bases, with
+        cross-fitted means; and each fold's means, or None if no category has enough levels.
     """
     many = [j for j, column in enumerate(columns.each) if len(column.levels) > FLAGS]
     if not many:
@@ -60,7 +73,10 @@ def with_means(
 
 
 def _cross_fitted(codes: Indices, count: int, table: Table, blocks: Indices) -> Array:
-    """Each row's mean from the rows that have weight, less those of its block if it has any."""
+    """Returns the mean for each row's level, computed without the rows of its own block.
+
+    A row of weight 0, such as a held-out row, gets the mean from all blocks.
+    """
     means = _means(codes, table, count)[codes]
     for block in range(_BLOCKS):
         inside = (blocks == block) & (table.weights > 0)
@@ -70,20 +86,26 @@ def _cross_fitted(codes: Indices, count: int, table: Table, blocks: Indices) -> 
 
 
 def _means(codes: Any, table: Table, count: int) -> Array:
-    """By level, as distances from the overall one. Rare and unseen levels stay at 0."""
+    """Returns each level's mean target minus the overall mean, shrunk towards 0.
+
+    The result has `count` rows, laid out as in `Column.table`.
+    """
     weights = table.weights
     if not weights.any():
         return np.zeros((count, table.Y.shape[1]))
-    Y = np.clip(table.Y, *np.quantile(table.Y[weights > 0], (0.001, 0.999), axis=0))  # winsorised
+    winsorising_limits = np.quantile(table.Y[weights > 0], (0.001, 0.999), axis=0)
+    Y = np.clip(table.Y, *winsorising_limits)
     Y = Y - np.einsum("j,jk", weights, Y) / weights.sum()
     totals = sums_by(codes, weights, count)[:, None]
     means = np.column_stack([sums_by(codes, weights * y, count) for y in Y.T]) / (totals + 1e-300)
-    # Each is shrunk by its noise, against how much the levels really differ.
+    # The shrinkage is empirical Bayes, from the variances `within` and `between` the levels.
+    # `noise` is the reciprocal of a level's effective number of rows, so the sampling variance of
+    # its mean is `within * noise`.
     noise = sums_by(codes, weights**2, count)[:, None] / (totals**2 + 1e-300)
     freedom = max(weights.sum() - (totals * noise).sum(), 1e-300)
     within = np.einsum("j,jk", weights, np.square(Y - means[codes])) / freedom
     between = (totals * (means**2 - within * noise)).sum(axis=0) / weights.sum()
     between = np.maximum(between, _LEAST_SIGNAL * within) + 1e-300
     means *= between / (between + within * noise)
-    means[-2] = 0
+    means[-2] = 0  # Rare and unseen values share this row, and get the overall mean.
     return means

@@ -1,4 +1,4 @@
-"""The targets' units, and the loss of predictions in them."""
+"""The scaling of the targets, and the loss of predictions of the scaled targets."""
 
 from collections.abc import Iterable
 from dataclasses import dataclass
@@ -14,18 +14,24 @@ from ..._solver.outliers import within_reach
 from .scaling import target_units
 from .table import Indices, Subset, Table
 
-_MOST_APART = 8  # More outputs share one model, since each of their own takes as long again.
-# Under a robust loss, a model sees its targets winsorised at this many times its largest
-# prediction, or the targets' spread. That leaves room for the next step of a path, and keeps the
-# size of an outlier out of every ratio of two losses.
+# Up to this many outputs get a model each. More outputs share one model, since every separate model
+# adds the time of a whole fit.
+_MOST_SEPARATE_OUTPUTS = 8
+# Under a robust loss, a model's targets are winsorised at this multiple of its largest prediction,
+# or of the targets' spread if that is larger. This leaves room for the next step of a
+# regularisation path, and keeps the size of an outlier out of every ratio of two losses.
 _REACH = 8
-_COMPANY = 5  # Fewer far targets than this are too few for a model to learn, or to be judged on.
-_FURTHEST = 1e9  # No scaled target lies further out, so that differences of losses keep 7 digits.
+# Extreme targets count as outliers if there are fewer than this many, since a model can neither
+# learn from so few nor be judged on them.
+_LEAST_LEARNABLE = 5
+# Under a robust loss, scaled targets are clipped to this size, so that differences of losses keep 7
+# digits.
+_FURTHEST = 1e9
 _TINY = 1e-300  # This stands in for a weight of 0, which has no logarithm.
 
 
 class Score(NamedTuple):
-    """A mean loss, and the part of it that is not owed to targets far out of the model's reach."""
+    """A mean loss, on the targets as they are and on the targets after `Targets.winsorised`."""
 
     loss: float
     winsorised: float
@@ -35,23 +41,31 @@ class Score(NamedTuple):
         return cls(*np.mean(list(scores), axis=0).tolist())
 
     def ratio(self, other: "Score") -> float:
-        """The ratio of the two losses, with what outliers add to both left out."""
+        """Returns the ratio of this loss to the other, without what outliers add to both."""
         return 1 + (self.loss - other.loss) / other.winsorised if other.winsorised else 1.0
 
 
 @dataclass(frozen=True, eq=False)
 class Targets:
-    """A raw target is shift + spread * y. A *prediction* is of y: a mean, never its logarithm."""
+    """The loss and the scaling of the targets: a raw target is shift + spread * y.
+
+    A *prediction* here is of the scaled target y. Under a log link it is the mean itself, and not
+    its logarithm.
+    """
 
     loss: Loss
     shift: Array
     spread: Array
-    vector: bool
-    counted: bool = False  # whether the weights only count copies of a row
+    vector: bool  # Whether the user's predictions have no axis for the outputs.
+    counted: bool = False  # Whether each weight is just the number of copies of its row.
 
     @classmethod
     def of(cls, loss: Loss, table: Table, vector: bool) -> "Targets":
-        """Labels, and whatever a user's loss is for, stay as they are."""
+        """Chooses the scaling that suits the loss.
+
+        Under a log link, the targets are only divided by their mean. Class labels and the targets
+        of a user-defined loss are not scaled.
+        """
         _, Y, weights = table
         shift, spread = np.zeros(Y.shape[1]), np.ones(Y.shape[1])
         if loss.logarithmic:
@@ -61,32 +75,40 @@ class Targets:
         return cls(loss, shift, spread, vector)
 
     def scaled(self, table: Table) -> Array:
-        """The scaled targets. A robust loss has any few that dwarf the rest moved to their edge.
+        """Returns the scaled targets, with isolated outliers winsorised under a robust loss.
 
-        They stay if an input sets their rows apart from all others, since they are then an effect.
+        A few targets that dwarf all others are clipped to about the size of the largest other one.
+        They are kept if some input separates their rows from all others, since they are then an
+        effect of that input.
         """
         Y = (table.Y - self.shift) / np.where(self.spread > 0, self.spread, 1.0)
         if not self.loss.robust:
             return Y
         sizes = np.abs(Y).max(axis=1)
-        usual = max(1.0, np.sort(sizes)[-min(_COMPANY, (len(Y) + 1) // 2)])
-        lone = sizes > _REACH * usual
-        edge = sizes.max() if _set_apart(table.X, lone) else sizes[~lone].max()
+        usual = max(1.0, np.sort(sizes)[-min(_LEAST_LEARNABLE, (len(Y) + 1) // 2)])
+        outliers = sizes > _REACH * usual
+        edge = sizes.max() if _set_apart(table.X, outliers) else sizes[~outliers].max()
         return self.winsorised(Y, min(edge, _FURTHEST), reach=1)
 
     def winsorised(self, Y: Array, predictions: Array | float, reach: float = _REACH) -> Array:
-        """Scaled targets, with those moved in that a robust loss lets the predictions ignore."""
+        """Returns the scaled targets Y, winsorised if the loss is robust.
+
+        The limit is `reach` times the size of the largest prediction, and at least `reach`.
+        """
         return within_reach(self.loss, Y, predictions, np.zeros(Y.shape[1]), 1.0, reach)
 
     def exposures(self, offsets: Array | None, shape: tuple[int, ...]) -> Array:
-        """The factors that these offsets put on the predictions: 1 unless the link is the log."""
+        """Returns the offsets' factors on the predictions: exp(offsets) for a log link, or 1."""
         return np.exp(offsets) if offsets is not None and self.loss.logarithmic else np.ones(shape)
 
     def raw(self, Y: Array) -> Array:
         return self.shift + self.spread * Y
 
     def with_copies(self, part: Subset) -> Subset:
-        """A user's loss may return only its total, so it sees each copy of a row."""
+        """Returns the rows with merged copies repeated again, if the loss is user-defined.
+
+        Such a loss may return only its total, to which the rows' weights cannot be applied.
+        """
         if self.loss.conjugate or not self.counted:
             return part
         rows = np.repeat(part.rows, part.weights.astype(np.intp))
@@ -116,18 +138,27 @@ class Targets:
 
     @property
     def output_groups(self) -> list[Indices]:
-        """The sets of outputs that get a model of their own: each alone, if the loss allows it.
+        """The sets of outputs that each get a model of their own.
 
-        A list of quantiles stays together, since levels with one blend cross less.
+        Each output is alone if the loss is a sum over the outputs and they are few. A list of
+        quantiles stays together, since quantiles that share one blend cross less often.
         """
         outputs = np.arange(len(self.shift))
         apart = (
             isinstance(self.loss, Squared | Huber | Absolute | Quantile) or self.loss.logarithmic
         )
-        return list(outputs[:, None]) if apart and len(outputs) <= _MOST_APART else [outputs]
+        return (
+            list(outputs[:, None])
+            if apart and len(outputs) <= _MOST_SEPARATE_OUTPUTS
+            else [outputs]
+        )
 
     def unscaled(self, f: Expansion, weight: Array) -> Expansion:
-        """`weight * f` in the targets' units, without their shift. A log link adds its log."""
+        """Returns `weight * f` in the units of the raw targets, but without their shift.
+
+        Under a log link, f is the logarithm of the mean, so the logarithm of the factor is added to
+        its intercept instead.
+        """
         size = weight * self.spread
         if self.loss.logarithmic:
             return replaced(
@@ -137,7 +168,7 @@ class Targets:
 
 
 def _set_apart(X: Array, chosen: NDArray[np.bool_]) -> bool:
-    """Whether there are several chosen rows, and in some column no other row lies among them."""
+    """Whether several rows are chosen, and their range in some column holds no other row."""
     if np.count_nonzero(chosen) < 2:
         return False
     X = np.nan_to_num(X, nan=np.inf)
