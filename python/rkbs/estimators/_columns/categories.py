@@ -12,16 +12,25 @@ from ..._tabular.cells import Cells, as_text, is_interval, quoted
 from ..._tabular.encoding import Column
 from ..._tabular.levels import caseless, distinct_codes, normal_form, rounded, trimmed
 
-FLAGS = 32  # The commonest levels have a flag each. More would swamp the other columns.
-_LEAST_ROWS = 2  # A level needs this many rows, since one alone cannot be validated.
+# At most this many of the commonest levels get a one-hot flag. More flags would swamp the other
+# columns.
+FLAGS = 32
+# A value needs this many rows to be a level, since the effect of a single row cannot be validated.
+_LEAST_ROWS = 2
 
 
 def text_category(name: str, label: str, cells: Cells, weights: Array, declared: bool) -> Column:
-    """Spellings with one normal form are one level, which is named for the commonest of them."""
+    """Returns the category for a column of text.
+
+    Spellings that share a normal form are one level, which is named after the commonest of them.
+    `label` names the column in warnings. If the column is `declared` categorical, there is no
+    warning about values that differ only in case.
+    """
     known = ~np.isnan(cells.values)
     totals = sums_by(cells.values[known].astype(np.intp), weights[known], len(cells.levels))
     texts = [as_text(entry) for entry in cells.levels]
-    names: dict[str, str] = {"": ""}  # The name for each normal form. An empty text is a gap.
+    # This maps each normal form to its level's name. An empty text is a missing value.
+    names: dict[str, str] = {"": ""}
     by_name: dict[str, float] = {}  # The weight of the rows with each name.
     for negative_total, text in sorted(zip((-totals).tolist(), texts, strict=True)):
         if negative_total:
@@ -34,7 +43,8 @@ def text_category(name: str, label: str, cells: Cells, weights: Array, declared:
     if by_name and not levels:
         _warn_of_no_levels(label, next(iter(by_name)))
 
-    # A rare spelling that differs from a level only by case is noted, so that it stays apart.
+    # A rare spelling that differs from a level only in case becomes an alias for the unseen value.
+    # Otherwise the case-insensitive look-up at prediction would match it to that level.
     cases = {caseless(normal_form(level)) for level in levels}
     positions = {normal: len(levels) for normal in names if caseless(normal) in cases}
     positions |= {normal_form(level): at for at, level in enumerate(levels)}
@@ -47,7 +57,7 @@ def text_category(name: str, label: str, cells: Cells, weights: Array, declared:
     }
     for level in levels:
         aliases.pop(level, None)
-    table = _flags(len(levels), gaps=bool(blanks or weights[~known].any()))
+    table = _flags(len(levels), has_missing=bool(blanks or weights[~known].any()))
     return Column(name, "text", levels, table, aliases=tuple(sorted(aliases.items())))
 
 
@@ -60,12 +70,14 @@ def code_category(name: str, label: str, cells: Cells, weights: Array) -> Column
     if codes and not levels:
         _warn_of_no_levels(label, codes[0])
 
-    # Single precision is often widened on its way here, as in an array with other columns. Only a
-    # fraction gives that away: a whole number may well be exact.
+    # Codes in float32 have often been converted to float64, as in an array with other columns. This
+    # is assumed if all codes are exact in float32 and some have a fractional part. Whole numbers
+    # are no evidence, since they are usually exact in both types.
     precision = cells.precision
     widened = rounded(codes, "float32") == codes and any(code % 1 for code in codes)
     if precision == "float64" and widened:
         precision = "float32"
+    # A level's float32 rounding becomes an alias if it is fractional and no other level shares it.
     singles = rounded(levels, "float32")
     counts = Counter(singles)
     aliases = tuple(
@@ -73,25 +85,32 @@ def code_category(name: str, label: str, cells: Cells, weights: Array) -> Column
         for at, single in enumerate(singles)
         if single % 1 > 0 and single != levels[at] and counts[single] == 1
     )
-    table = _flags(len(levels), gaps=bool(weights[~known].any()))
+    table = _flags(len(levels), has_missing=bool(weights[~known].any()))
     return Column(name, "code", levels, table, aliases=aliases, precision=precision)
 
 
 def _frequent(totals: dict[Any, float], weights: Array) -> tuple[Any, ...]:
-    """The values with enough weight to be levels, the commonest first."""
+    """Returns the values that have enough weight to be levels, the commonest first.
+
+    The smallest positive weight counts as one row.
+    """
     least = _LEAST_ROWS * weights[weights > 0].min()
     ranked = sorted((-total, value) for value, total in totals.items() if total >= least)
     return tuple(value for _, value in ranked)
 
 
-def _flags(levels: int, gaps: bool) -> Array:
-    """The table of a category: a flag for each common level, and one for any missing values."""
+def _flags(levels: int, has_missing: bool) -> Array:
+    """Returns `Column.table`, with a flag for each common level and one for any missing values."""
     table = np.eye(levels + 2, min(levels, FLAGS)) if levels else np.zeros((2, 1))
-    return np.column_stack([table, np.arange(len(table)) == levels + 1]) if gaps else table
+    return np.column_stack([table, np.arange(len(table)) == levels + 1]) if has_missing else table
 
 
 def _printed(entry: Any) -> list[str]:
-    """What `str` may make of an entry when a user feeds it to an exported model."""
+    """Returns the texts that `str` may give for an entry when a user feeds an exported model.
+
+    An interval with integer ends has two, since pandas turns its ends into floats when a value is
+    missing.
+    """
     if is_interval(entry) and isinstance(entry.left, int | np.integer):
         return [str(entry), str(type(entry)(float(entry.left), float(entry.right), entry.closed))]
     return [str(entry)]

@@ -10,19 +10,21 @@ from ..._tabular import notices
 from ..._tabular.cells import Cells
 from ..._tabular.encoding import Clock
 
-# The table covers these years. Hardly any zone changed its clock before the first, and the last
+# The table of offsets covers these years. Hardly any zone changed its clock before 1900, and 2300
 # lies beyond every date that fits in 64 bits of nanoseconds.
 _YEARS = (1900, 2300)
 # A zone keeps each offset for at least this many seconds. The shortest stretches in the time zone
 # database last about a week.
 _SHORTEST_STRETCH = 6 * 86400
-# Summer time moves a clock by at most this many seconds. Offsets further apart are other zones.
+# Summer time moves a clock by at most this many seconds. Offsets that differ by more are taken to
+# come from different zones.
 _LARGEST_SUMMER_SHIFT = 2 * 3600
-_INSPECTED_ROWS = 10_000  # So many offsets are checked against the zone in some milliseconds.
+# At most this many dates are checked against the zone, which takes some milliseconds.
+_INSPECTED_ROWS = 10_000
 
 
 def clock_of(label: str, cells: Cells, weights: Array) -> Clock:
-    """The clock that the rows with weight follow, with a warning if they share no time zone."""
+    """Returns the clock of the rows of positive weight, and warns if they share no time zone."""
     rows = np.flatnonzero(~np.isnan(cells.values) & (weights > 0))
     if not len(rows):
         return _fixed(0.0)
@@ -33,7 +35,8 @@ def clock_of(label: str, cells: Cells, weights: Array) -> Clock:
     if all(date.astimezone(zone).utcoffset() == date.utcoffset() for date in dates):
         return _of_zone(zone)
 
-    # Parsing ISO 8601 gives each date a fixed offset, and loses the zone that they came from.
+    # Parsing ISO 8601 gives each date a fixed offset, and loses its time zone. The clock follows
+    # these offsets if they change as seldom and as little as one zone's would.
     changes = np.flatnonzero(np.diff(offsets)) + 1
     starts = (seconds[changes - 1] + seconds[changes]) / 2
     seldom = (np.diff(starts) >= _SHORTEST_STRETCH).all()
@@ -52,7 +55,10 @@ def _fixed(offset: float) -> Clock:
 
 
 def _of_zone(zone: datetime.tzinfo) -> Clock:
-    """Python has no list of a zone's transitions, so they are found by probing and bisection."""
+    """Returns the clock of a time zone.
+
+    Python does not list a zone's transitions, so they are found by probing and bisection.
+    """
 
     def offset(second: int) -> float:
         difference = datetime.datetime.fromtimestamp(second, zone).utcoffset()

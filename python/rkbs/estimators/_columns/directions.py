@@ -1,4 +1,4 @@
-"""The directions in which a model must follow its columns: the parameter `monotonic_cst`."""
+"""The monotonicity constraints on the columns, from the parameter `monotonic_cst`."""
 
 from typing import Any
 
@@ -12,11 +12,11 @@ from .kinds import positions_of
 
 
 def checked_directions(given: Any, columns: Columns) -> Array | None:
-    """1, 0 or -1 for each column, or None if all are free."""
+    """Returns 1 (increasing), -1 (decreasing) or 0 (free) for each column, or None if all are 0."""
     if given is None:
         return None
     count = len(columns.each)
-    if hasattr(given, "keys"):  # A pandas series maps its index to its values too.
+    if hasattr(given, "keys"):  # This accepts a pandas series as well as a dict.
         positions = positions_of("monotonic_cst", list(given.keys()), columns.names, count)
         for key, position in zip(dict(given), positions, strict=True):
             if columns.names and str(key) in columns.names and columns.names[position] != str(key):

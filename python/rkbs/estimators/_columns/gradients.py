@@ -11,11 +11,9 @@ from ..._tabular.columns import Columns
 
 
 def checked_gradients(given: Any, columns: Columns, rows: int, outputs: int) -> Array | None:
-    """The derivatives with shape (m, columns, t), or None if all are unknown."""
-    G, count = (
-        checks.real_array("gradients", _by_position(given, columns), np.inf),
-        len(columns.each),
-    )
+    """Returns the derivatives with shape (rows, columns, outputs), or None if all are unknown."""
+    G = checks.real_array("gradients", _by_position(given, columns), np.inf)
+    count = len(columns.each)
     if G.shape != (rows, outputs, count) and (
         outputs > 1 or G.shape not in _flat_shapes(rows, count)
     ):
@@ -24,7 +22,7 @@ def checked_gradients(given: Any, columns: Columns, rows: int, outputs: int) -> 
             f"gradients must have shape {shape}, with NaN where unknown, got {G.shape}."
         )
     G = G.reshape(rows, outputs, count).transpose(0, 2, 1).copy()
-    # Infinite and enormous values are refused, and NaN is not.
+    # This refuses infinite and enormous values. NaN is allowed, and marks an unknown derivative.
     checks.real_array("gradients", np.where(np.isnan(G), 0.0, G), frames.LARGEST)
     for j, column in enumerate(columns.each):
         if column.kind == "number":

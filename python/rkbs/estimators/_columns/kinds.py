@@ -17,28 +17,35 @@ from .categories import code_category, text_category
 from .clocks import clock_of
 
 _DAY = 86400.0
-# A date can have waves of these periods.
+# These are the cycles that a date can have: each one's period in seconds, and its name.
 CYCLES = {_DAY: "daily", 7 * _DAY: "weekly", 365.2425 * _DAY: "yearly"}
-_LEAST_CYCLES = 1.5  # The data must span so many periods, to tell a cycle from a trend.
+# A cycle is used only if the dates span this many of its periods, so that it can be told from a
+# trend.
+_LEAST_CYCLES = 1.5
 
 
 def infer_columns(frame: frames.Frame, categorical: Any, weights: Array) -> Columns:
-    """From the rows that have weight. Categories have their flags, but no means yet."""
+    """Decides how each column of the frame is read.
+
+    Levels, clocks and cycles are learned from the rows of positive weight. A category gets its
+    one-hot flags here, and `with_means` adds any target means later.
+    """
     names = frame.names or tuple(f"x{j}" for j in range(frame.shape[1]))
     if len(set(names)) < len(names):
         raise ValueError(f"The names of X's columns must differ as text, got {list(names)}.")
-    chosen, plain = _chosen(categorical, frame), frame.numbers is not None
+    listed, plain = _listed_as_categorical(categorical, frame), frame.numbers is not None
     columns = (
         Column(name)
-        if plain and j not in chosen
-        else _column(name, frames.label(frame.names, j), frame.cells(j), j in chosen, weights)
+        if plain and j not in listed
+        else _column(name, frames.label(frame.names, j), frame.cells(j), j in listed, weights)
         for j, name in enumerate(names)
     )
     return Columns(tuple(columns), frame.names is not None)
 
 
-def _column(name: str, label: str, cells: Cells, chosen: bool, weights: Array) -> Column:
-    declared = chosen or cells.declared
+def _column(name: str, label: str, cells: Cells, listed: bool, weights: Array) -> Column:
+    """Reads one column. `listed` says whether the parameter `categorical` lists it."""
+    declared = listed or cells.declared
     if is_empty(cells):
         return Column(name, "blank")
     if cells.kind == "text" and not declared:
@@ -47,7 +54,7 @@ def _column(name: str, label: str, cells: Cells, chosen: bool, weights: Array) -
         return text_category(name, label, cells, weights, declared)
     if cells.kind == "number":
         return code_category(name, label, cells, weights) if declared else Column(name)
-    if chosen:
+    if listed:
         raise ValueError(
             f"categorical lists {label}, which holds dates. Convert it to text to use it as a "
             "category, or leave it out of categorical."
@@ -58,8 +65,8 @@ def _column(name: str, label: str, cells: Cells, chosen: bool, weights: Array) -
     return date._replace(periods=periods, clock=clock if periods else None)
 
 
-def _chosen(categorical: Any, frame: frames.Frame) -> set[int]:
-    """The positions of the columns that the user calls categorical."""
+def _listed_as_categorical(categorical: Any, frame: frames.Frame) -> set[int]:
+    """Returns the positions of the columns that the parameter `categorical` lists."""
     count = frame.shape[1]
     if isinstance(categorical, str) and categorical == "auto":
         return set()
@@ -74,7 +81,10 @@ def _chosen(categorical: Any, frame: frames.Frame) -> set[int]:
 def positions_of(
     argument: str, keys: Iterable[Any], names: tuple[str, ...] | None, count: int
 ) -> list[int]:
-    """The columns that an argument refers to by these names or positions."""
+    """Returns the column position for each key, which is a name or a position.
+
+    `argument` is the name of the parameter that the keys come from, for the error message.
+    """
     places: dict[Any, int] = {key: key % count for key in range(-count, count)}
     places |= {name: j for j, name in enumerate(names or ())}
     for key in keys:
@@ -85,7 +95,7 @@ def positions_of(
 
 
 def _periods(seconds: Array) -> tuple[float, ...]:
-    """Those that the dates span, and within which they vary."""
+    """Returns the period of each cycle that the dates span often enough and vary within."""
     seconds = seconds[~np.isnan(seconds)]
     span = np.ptp(seconds) if len(seconds) else 0.0
     return tuple(
