@@ -1,7 +1,8 @@
-"""The typical rows that `explain` compares a row with.
+"""The background rows against which `explain` computes Shapley values.
 
 They are saved with the function, so they must not copy training rows. They are drawn from a
-Gaussian copula instead, with the training rows' quantiles and about their rank correlations.
+Gaussian copula instead, which has the quantiles of the training rows and approximately their rank
+correlations.
 """
 
 import numpy as np
@@ -15,7 +16,10 @@ from .._data.table import Table
 
 
 def synthetic_background(table: Table, columns: Columns, count: int, seed: int) -> Array:
-    """So many rows like the table's. A gap counts as a value above all others of its column."""
+    """Returns `count` synthetic rows that are distributed like the table's.
+
+    A missing value is ranked above all other values of its column.
+    """
     rng = np.random.default_rng(seed)
     X, _, weights = table.take(rng.permutation(len(table.X))[:QUANTILE_ROWS])
     levels = (np.arange(count) + 0.5) / count
@@ -25,7 +29,8 @@ def synthetic_background(table: Table, columns: Columns, count: int, seed: int) 
             for x, column in zip(X.T, columns.each, strict=True)
         ]
     )
-    # A random mixture of the rows' normal scores is a normal vector with their correlations.
+    # A combination of the rows' normal scores with Gaussian coefficients is a normal vector that
+    # has the scores' correlations. The ranks of these vectors put each column's quantiles in order.
     probes = np.nan_to_num(X[:PROBE_ROWS], nan=np.inf)
     scores = ndtri((rankdata(probes, axis=0) - 0.5) / len(probes))
     scores -= np.average(scores, 0, weights[:PROBE_ROWS])
@@ -35,7 +40,11 @@ def synthetic_background(table: Table, columns: Columns, count: int, seed: int) 
 
 
 def _quantiles(x: Array, weights: Array, levels: Array, numeric: bool) -> Array:
-    """A column's quantiles. A number that only one row has is replaced by one beside it."""
+    """Returns a column's weighted quantiles at these levels.
+
+    In a numeric column, a value that only one row has is replaced by an interpolated value near it,
+    so that the row's value is not copied.
+    """
     values, places, counts = np.unique(x, return_inverse=True, return_counts=True)
     shares = np.cumsum(np.bincount(places, weights)) / weights.sum()
     at, known = np.searchsorted(shares, levels), np.count_nonzero(~np.isnan(values))

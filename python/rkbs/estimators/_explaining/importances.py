@@ -7,11 +7,16 @@ from ..._function.expansion import Expansion
 from ..._tabular.blend import Blend, values_at
 from .._data.samples import PROFILE_ROWS
 
-_PREDICTIONS = 20_000  # The importances of all columns together take about so many predictions.
+# The number of rows is limited so that all columns together take about this many predictions.
+_PREDICTIONS = 20_000
 
 
 def importances(f: Expansion | Blend, numbers: Array, threads: int | None) -> Array:
-    """By how much shuffling each column moves the function, in mean square. They sum to 1 or 0."""
+    """Returns the mean squared change in f when each column is shuffled, as shares of the total.
+
+    The shares are all 0 if no column changes f. The rows of `numbers` must be in random order,
+    since a column is shuffled by shifting it by one row.
+    """
 
     def values(rows: Array) -> Array:
         return (

@@ -1,4 +1,4 @@
-"""A fit in plain words: how each column was read, what was chosen, and how well it predicts."""
+"""The sections of a fit's summary: how each column was read, the members, and the error."""
 
 import math
 
@@ -15,7 +15,7 @@ from .._data.study import Study
 from .._selection.comparison import Selection
 from .summary import Section
 
-_SHOWN_LEVELS = 3  # So many examples fit on a line.
+_SHOWN_LEVELS = 3  # A category is shown with this many of its levels, which fit on a line.
 _DIRECTIONS = {1: "the prediction never falls with it", -1: "the prediction never rises with it"}
 _MEAN_LOSSES = {
     "absolute": "mean absolute error",
@@ -26,7 +26,7 @@ _MEAN_LOSSES = {
 
 
 def columns_section(study: Study, ignored: tuple[str, ...]) -> Section:
-    """A row for each column, with how it was read and what is special about it."""
+    """Returns a row for each column, which says how it was read and what is special about it."""
     assert study.columns is not None
     assert study.numbers is not None
     owners, encoder, rows = study.columns.owners, study.encoder, []
@@ -49,7 +49,10 @@ def columns_section(study: Study, ignored: tuple[str, ...]) -> Section:
 
 
 def members_section(members: list[tuple[Candidate, Array]]) -> Section:
-    """A row for each candidate in the blend, from its weight for each output."""
+    """Returns a row for each candidate in the blend, with its share averaged over the outputs.
+
+    `members` pairs each candidate with its weight for each output.
+    """
     weights = np.array([weight for _, weight in members])
     shares = (weights / weights.sum(axis=0)).mean(axis=1)
     rows = [
@@ -60,7 +63,7 @@ def members_section(members: list[tuple[Candidate, Array]]) -> Section:
 
 
 def error_section(selection: Selection) -> Section:
-    """The blend's loss on the held-out rows, in the user's units."""
+    """Returns the blend's loss on the held-out rows, in the units of the user's targets."""
     study, rows, predictions = selection.study, selection.held_out, selection.predictions
     targets, Y, weights = study.targets, study.table.Y[rows.rows], study.given_weights(rows)
     loss, value = targets.loss, targets.raw_loss(predictions, Y, weights)

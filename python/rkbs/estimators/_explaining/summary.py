@@ -6,7 +6,7 @@ from typing import NamedTuple, Self
 
 
 class Section(NamedTuple):
-    """A table under a title. Its cells may hold the user's text."""
+    """A table with a title. Its cells may hold the user's text, so they are escaped for display."""
 
     title: str
     header: tuple[str, ...]
@@ -28,7 +28,7 @@ class Section(NamedTuple):
 
 
 class Summary(str):
-    """Text, which a prompt shows as it is, and a notebook as tables."""
+    """A string that an interactive prompt shows without quotes, and a notebook shows as tables."""
 
     _html: str
 
@@ -36,7 +36,7 @@ class Summary(str):
     def of(cls, title: str, sections: Sequence[Section]) -> Self:
         summary = cls("\n\n".join([title, *(each.as_text() for each in sections)]))
         tables = "".join(each.as_html() for each in sections)
-        # These classes keep a notebook from taking dollar signs for formulas.
+        # These CSS classes keep a notebook's MathJax from reading dollar signs as formulas.
         summary._html = (
             f'<div class="tex2jax_ignore mathjax_ignore"><p>{html.escape(title)}</p>{tables}</div>'
         )
@@ -50,5 +50,5 @@ class Summary(str):
 
 
 def _printable(text: str) -> str:
-    """With line breaks and control characters written as escapes."""
+    """Returns the text with line breaks and control characters written as escapes."""
     return text if text.isprintable() else repr(text)[1:-1]
