@@ -29,22 +29,23 @@ from ._pipeline import Result, run
 from ._tasks.workers import Workers, working
 from ._warm import Setup
 
-# A warm start may follow a fit that had other values for these parameters.
-_RESOURCES = ("warm_start", "progress", "time_limit", "n_jobs", "threads")
+# These parameters say how a fit is run, and not which model is wanted. A warm start may therefore
+# follow a fit that had other values for them.
+_IGNORED_BY_WARM_START = ("warm_start", "progress", "time_limit", "n_jobs", "threads")
 
 
 def drawn_seed(random_state: Any) -> int:
     return int(check_random_state(random_state).randint(2**31))
 
 
-def _check_no_gaps(y: Any) -> None:
-    """scikit-learn's own error does not say where the missing targets are."""
+def _check_no_missing_targets(y: Any) -> None:
+    """Raises an error that lists the rows with a missing target, as scikit-learn's does not."""
     targets = np.atleast_1d(frames.as_array(y))
     if targets.dtype.kind == "O":
-        gaps = np.frompyfunc(cells.is_missing, 1, 1)(targets).astype(bool)
+        missing = np.frompyfunc(cells.is_missing, 1, 1)(targets).astype(bool)
     else:
-        gaps = targets != targets
-    if len(rows := np.flatnonzero(gaps.any(axis=tuple(range(1, gaps.ndim))))):
+        missing = targets != targets
+    if len(rows := np.flatnonzero(missing.any(axis=tuple(range(1, missing.ndim))))):
         raise ValueError(
             f"Input y contains NaN in the rows {frames.listed(rows.tolist())}, counted from 0. "
             "Drop those rows from X and y. Only X may have missing values."
@@ -52,7 +53,7 @@ def _check_no_gaps(y: Any) -> None:
 
 
 class ConvergenceWarning(solution.ConvergenceWarning, sklearn.exceptions.ConvergenceWarning):
-    """A filter for either of its bases catches it."""
+    """A convergence warning that is caught by a filter for rkbs's class or for scikit-learn's."""
 
 
 class RKBSEstimator(BaseEstimator):
@@ -78,26 +79,30 @@ class RKBSEstimator(BaseEstimator):
 
     @property
     def feature_importances_(self) -> Array:
-        """By how much shuffling each column moves the predictions, in mean square, as shares."""
+        """The permutation importance of each column, as a share of the total.
+
+        A column's importance is the mean squared change of the predictions when that column is
+        shuffled, on a sample of the training rows.
+        """
         check_is_fitted(self, "function_")
         return importances(self.function_, self._result.sample, self.threads)
 
     def explain(self, X: Any, background: Any = None) -> tuple[Array, Any]:
         """Gives each column's contribution to each prediction, as an interventional Shapley value.
 
-        A regressor's prediction is explained in the targets' units, without any offset. A
-        classifier's is that of `decision_function`.
+        A regressor's prediction is explained in the targets' units, without any offset. For a
+        classifier, the scores of `decision_function` are explained.
 
         Args:
             X: Rows with the columns that `fit` saw.
-            background: Rows to compare with, each of which costs time. By default these are about
-                a hundred synthetic rows, with the quantiles and rank correlations of the training
-                rows.
+            background: The reference rows against which the contributions are measured. The time
+                grows with their number. By default they are about a hundred synthetic rows, with
+                the quantiles and rank correlations of the training rows.
 
         Returns:
-            The contributions, of shape (m, columns), and the base, which is the mean prediction on
-            the background. Together they sum to the predictions. With several outputs, both have
-            those as a last axis.
+            The contributions, of shape (m, columns), and the base value, which is the mean
+            prediction on the background. Together they sum to the predictions. With several
+            outputs, both have a further, last axis for the outputs.
 
         Examples:
             >>> X = [[a, b] for a in range(6) for b in range(6)]
@@ -111,10 +116,10 @@ class RKBSEstimator(BaseEstimator):
         return self.function_.explain(rows, background, self.threads)
 
     def summary(self) -> Summary:
-        """Says how each column was read or why it was ignored, what was chosen, and its error.
+        """Describes how each column was read, which model was chosen, and its held-out error.
 
-        The error is that of cross-validation, on the same rows that chose the blend. After a warm
-        start, it is that of the last comparison.
+        The error is measured by cross-validation, on the same rows that chose the blend. A warm
+        start does not measure it again, and reports the error from the last comparison.
 
         Returns:
             Text to print. A notebook shows it as tables, and also does so below a fitted estimator.
@@ -144,7 +149,7 @@ class RKBSEstimator(BaseEstimator):
 
     @contextlib.contextmanager
     def _fitting(self) -> Iterator[Workers]:
-        """Starts the clock, and puts the old model back if the fit raises."""
+        """Starts the time budget and the workers, and restores the old model if the fit raises."""
         before = dict(vars(self))
         progress = None if self.progress is None else checks.flag("progress", self.progress)
         try:
@@ -157,12 +162,16 @@ class RKBSEstimator(BaseEstimator):
             raise
 
     def _fit(self, given: Given, loss: Loss, classes: Any, workers: Workers) -> None:
+        """Fits the encoded targets, sets the fitted attributes, and warns if the fit fell short."""
         parameters = self.get_params(deep=False)
-        choices = {name: value for name, value in parameters.items() if name not in _RESOURCES}
+        model_parameters = {
+            name: value for name, value in parameters.items() if name not in _IGNORED_BY_WARM_START
+        }
         extras = given.offsets is not None, given.gradients is not None
-        setup = Setup(choices, (np.ndim(given.y), given.Y.shape[1]), classes, *extras)
+        setup = Setup(model_parameters, (np.ndim(given.y), given.Y.shape[1]), classes, *extras)
         earlier = vars(self).get("_result") if checks.flag("warm_start", self.warm_start) else None
-        # A generator is replaced by a number, so that best_params_ can repeat the fit.
+        # A `random_state` that is not an integer is replaced by one, so that `best_params_` can
+        # repeat the fit.
         if not isinstance(self.random_state, numbers.Integral):
             parameters["random_state"] = drawn_seed(self.random_state)
         seed = drawn_seed(parameters["random_state"])
@@ -177,7 +186,7 @@ class RKBSEstimator(BaseEstimator):
             warnings.warn(message, ConvergenceWarning, stacklevel=3)
 
     def _adopt(self, result: Result, parameters: dict[str, Any], earlier: Result | None) -> None:
-        """Sets the fitted attributes. A warm fit keeps those of the last comparison."""
+        """Sets the fitted attributes. A warm fit keeps the results of the last comparison."""
         self._result, report, solution = result, result.choice.report, result.fit.solution
         self.function_, self.fold_functions_ = result.function, result.choice.fold_functions
         self.solution_, self.gap_ = solution, solution.gap if solution else None
@@ -192,14 +201,14 @@ class RKBSEstimator(BaseEstimator):
         if np.ma.is_masked(y):
             raise ValueError("y has masked entries. Drop them, or fill them in.")
         if y is not None and not frames.is_sparse(y):
-            _check_no_gaps(y)
+            _check_no_missing_targets(y)
         y = validate_data(self, y=y, multi_output=numeric, y_numeric=numeric)
         X = self._checked(X, reset=True)
         check_consistent_length(X, y)
         return sparse.dense_for_fit(X) if frames.is_sparse(X) else X, y
 
     def _checked(self, X: Any, reset: bool) -> Any:
-        """X as a frame or an array, after scikit-learn's checks of its shape and names."""
+        """Returns X as a frame or an array, after scikit-learn's checks of its shape and names."""
         X = frames.as_table(X)
         if not frames.is_frame(X):
             array = X if frames.is_sparse(X) else frames.as_array(X)
@@ -218,7 +227,7 @@ class RKBSEstimator(BaseEstimator):
         return X
 
     def _rows(self, X: Any) -> Any:
-        """X checked for a prediction.
+        """Checks X for a prediction, and returns it in a form that `function_` takes.
 
         A float64 array of the right width skips scikit-learn's checks, which would take several
         times as long as predicting one row.
@@ -240,7 +249,10 @@ class RKBSEstimator(BaseEstimator):
         return columns.numbers(X)[0]
 
     def _lacks_only_ignored_columns(self, X: Any) -> bool:
-        """Whether X is a frame of the fitted columns in their order, less some that are ignored."""
+        """Whether X is a frame that lacks some fitted columns, all of which the model ignores.
+
+        The remaining columns must be in their fitted order.
+        """
         f, X = self.function_, frames.as_table(X)
         if not (
             isinstance(f, Blend) and self._result.choice.record.columns.named and frames.is_frame(X)

@@ -28,48 +28,92 @@ class RKBSClassifier(ClassifierMixin, RKBSEstimator):
     X may be a frame of pandas, polars or pyarrow, an array or a sparse matrix, with numbers, text,
     booleans, dates and missing values. docs/choosing.md says what `fit` does with them.
 
+    By default, `fit` compares several kinds of model, called candidates, by cross-validation. The
+    fitted model is a blend, which is a weighted sum of the best of them.
+
     Args:
-        lam: The penalty on the norm, against the loss summed over the scaled data.
-        scale: The scale of the Gaussian weight on an atom's parameters. If `lam` and `scale` are
-            both given, `fit` solves that one problem, without cross-validation.
-        widths: The widths of an atom's hidden layers. With `activation="auto"` and many inputs, the
-            first may be narrowed.
-        activation: "auto" tries several, or means tanh if `scale` is given.
-        class_weight: "balanced", or a mapping from labels to factors on their rows' weights. A
-            class whose rows all have weight 0 stays in `classes_`, with the probability 0.
-        categorical: Names, positions or a mask of columns to take as categories, besides those
-            that are text or have a categorical type.
-        monotonic_cst: 1 (rising), 0 (free) or -1 (falling) for each column, or a mapping from names
-            or positions to those. It holds for every input, beyond the data too. It needs two
-            classes, and refers to the probability of the second.
-        cv: A number of folds, a scikit-learn splitter, or (train, test) pairs. Copies of a row
-            stay in one fold. A large table uses only the first few.
-        refit: Whether to solve the best single problem to `tol`, rather than blend. On an array of
-            numbers with no missing values, that gives an `Expansion`, which accepts none either.
-        max_atoms: The most atoms that this single function may have. If atoms had to be removed
-            to meet it, no optimality gap is reported.
-        tol: The gap to reach in a solve.
-        recipe: From `best_params_`: the members to fit, without a comparison.
-        warm_start: Whether to go on from the last fit, if the data have only grown a little.
-        time_limit: Seconds for the whole fit. Under a short limit, it uses a sample of the rows.
-        progress: Whether to show a bar. By default, on long fits in a terminal or notebook.
-        n_jobs: Tasks to run at once, on threads or on the joblib backend that is configured.
-        threads: The number of threads for each job. By default the jobs share all those that the
-            process may use.
-        random_state: The seed of the folds and of the random searches.
+        lam: The weight of the penalty on the norm, against the loss summed over the rows of the
+            scaled data. A larger value gives a simpler function. With the default `None`,
+            cross-validation chooses it for each network.
+        scale: The scale of the `rkbs.Gaussian` weight on an atom's parameters. A larger value makes
+            sharp features cheaper. With the default `None`, each candidate has a preset scale, or
+            several scales are compared if `activation` is given. If `lam` and `scale` are both
+            given, `fit` solves that one problem to `tol`, without cross-validation.
+        widths: The width of each hidden layer of an atom, which is one of the small networks in the
+            sum. The fit adds atoms as it needs them, so small widths are enough. The default has
+            two hidden layers, of 4 units and 1 unit. If there are many inputs, and `activation` and
+            `scale` have their defaults, the first layer may be made narrower.
+        activation: The activation of the hidden units, as for `rkbs.Space`. The default "auto"
+            compares networks with several activations, or means tanh if `scale` is given.
+        class_weight: A factor on the weights of each class's rows, as a mapping from labels to
+            factors. "balanced" gives every class the same total weight, and the default `None`
+            leaves the weights as they are. A class whose rows all have weight 0 stays in
+            `classes_`, with the probability 0.
+        categorical: The columns to treat as categories, as a list of names, a list of positions or
+            a boolean mask. Columns of text or of a categorical type are always categories, and the
+            default "auto" adds no others.
+        monotonic_cst: The direction in which the prediction must follow each column: 1 (never
+            falling), -1 (never rising) or 0 (free). It is a list with an entry for each column, or
+            a mapping from names or positions to directions. The constraints hold for every input,
+            also beyond the range of the data. The default `None` leaves all columns free.
+            Constraints need two classes, and refer to the probability of the second.
+        cv: How to split the rows for cross-validation: a number of folds, a scikit-learn splitter,
+            or a list of (train, test) pairs. The default is five shuffled, stratified folds. Copies
+            of a row stay in one fold, and a large table uses only the first few folds. It is not
+            used if `lam` and `scale` are both given.
+        refit: Whether to choose the best single network and solve its problem on all rows to `tol`,
+            which sets `solution_` and `gap_`. By default the result is a blend of several models,
+            which has no optimality gap. If X is an array of numbers with no missing values, the
+            single network is returned as an `Expansion`, which accepts no missing values at
+            prediction either.
+        max_atoms: The largest number of atoms that the function may have. With a limit, `fit`
+            chooses a single network in place of a blend, even without `refit`, and prunes it if it
+            is too large. No optimality gap is reported for a pruned function. The default `None`
+            sets no limit.
+        tol: The relative optimality gap at which the solver stops, between 0 and 1. The default
+            stops once the objective is estimated to be within 1% of its minimum. It applies only
+            with `refit=True`, or if `lam` and `scale` are both given.
+        recipe: The members and weights that an earlier fit chose, as found in its `best_params_`.
+            `fit` then trains these members and skips the comparison of candidates. Pass the rest of
+            `best_params_` with it. With the default `None`, the candidates are compared.
+        warm_start: Whether `fit` keeps the members that the last fit chose and goes on training
+            them, which is much faster than a new comparison. It still starts afresh if the
+            parameters or the columns have changed, if the table was small or has changed much in
+            size, or if the new rows are unlike the old ones. By default every fit starts afresh.
+        time_limit: The seconds that the whole fit may take, or by default no limit. If the time is
+            too short for the full fit, `fit` uses a sample of the rows or fewer candidates, and
+            warns with a `ConvergenceWarning`.
+        progress: Whether to show a progress bar. With the default `None`, a bar appears after two
+            seconds, in a terminal or a notebook only.
+        n_jobs: How many of the fit's tasks, such as the training of one candidate, run at once.
+            They run on threads, unless another joblib backend is configured, and -1 means one job
+            for each processor. With the default `None`, or with 1, one task runs on each of the
+            `threads`.
+        threads: The number of threads for fitting and predicting. If `n_jobs` asks for several
+            jobs, each job gets this many. With the default `None`, the jobs share all the threads
+            that the process may use.
+        random_state: The seed of the folds and of the random searches: an integer, a `RandomState`,
+            or `None` for a fresh seed at each fit. The default 0 makes fits repeatable.
 
     Attributes:
         classes_: The labels, in the order of the columns of `predict_proba`.
-        function_: The fitted `rkbs.Blend`, which gives the scores and has `classes` and
-            `probabilities`. A single function of an array of numbers is an `Expansion`.
-        best_params_: The arguments that fit this model again.
-        feature_importances_: One for each column.
-        lam_, scale_: As given, or those of the best network. They are NaN if a recipe has none.
-        solution_, gap_: Of the one solve on the scaled data, or None.
-        fold_functions_: The chosen models, as trained without their held-out rows.
-        cv_results_: Columns with a row for each candidate and lam, and one for the blend. The
-            losses are log losses. It is None if nothing was compared.
-        best_index_: The row of what was chosen.
+        function_: The fitted function, an `rkbs.Blend` that takes the raw columns and gives the
+            scores. It also has `classes` and `probabilities`. It is an `Expansion` if a single
+            network was fitted to an array of numbers: see `refit`.
+        best_params_: The constructor's arguments that fit this model again, with its `recipe`.
+        feature_importances_: The permutation importance of each column, as a share of the total.
+        lam_, scale_: The values that were given, or else those of the best single network. They are
+            NaN if the model was fitted from a recipe that has no network.
+        solution_, gap_: The solver's `rkbs.Solution` on the scaled data, and its optimality gap.
+            Both are None if no problem was solved to `tol`, or if the function was then pruned to
+            `max_atoms`.
+        fold_functions_: For each fold, the chosen model as trained without that fold's held-out
+            rows. The list is empty if there was no cross-validation.
+        cv_results_: The scores of the comparison, as a dict of equally long arrays. There is a row
+            for each candidate at each `lam`, and one for the blend. The losses are log losses. It
+            is None if nothing was compared.
+        best_index_: The row of `cv_results_` that describes the chosen model, or None if nothing
+            was compared.
 
     Examples:
         >>> X, y = np.arange(12.0)[:, None], ["a"] * 6 + ["b"] * 6
@@ -122,10 +166,12 @@ class RKBSClassifier(ClassifierMixin, RKBSEstimator):
         Args:
             X: A table of m rows.
             y: A label of any type for each row.
-            sample_weight: A weight of 0 or more for each row.
-            groups: A label for each row. Rows with the same label stay in one fold.
-            offset: A known term that is added to the scores: to the log odds of two classes, or
-                with more classes of shape (m, classes).
+            sample_weight: A weight of 0 or more for each row's loss. By default all are 1.
+            groups: A group label for each row. Rows with the same label stay in one fold. By
+                default the rows are not grouped.
+            offset: A known term that is added to the scores. With two classes it is one number for
+                each row, which is added to the log odds. With more classes it has the shape
+                (m, classes). By default it is 0.
 
         Returns:
             The estimator itself.
@@ -156,6 +202,8 @@ class RKBSClassifier(ClassifierMixin, RKBSEstimator):
                     f"monotonic_cst is for two classes, and y has {len(self.classes_)}. Leave it "
                     "out, or fit each class against the others."
                 )
+            # Y has an indicator column for each class with weight. Two classes need only the column
+            # of the second.
             Y = (present[int(binary) :] == codes[:, None]).astype(float)
             loss, classes = Logistic() if binary else Softmax(), Classes.of(self.classes_, present)
             offsets = None
@@ -174,7 +222,8 @@ class RKBSClassifier(ClassifierMixin, RKBSEstimator):
             offset: As in `fit`, for these rows. By default it is 0.
 
         Returns:
-            The log odds of the second class, or with more classes a score for each.
+            With two classes, the log odds of the second, of shape (m,). With more classes, a score
+            for each class, of shape (m, classes).
 
         Examples:
             >>> X, y = np.arange(12.0)[:, None], ["a"] * 6 + ["b"] * 6
@@ -236,11 +285,11 @@ class RKBSClassifier(ClassifierMixin, RKBSEstimator):
         Args:
             X: Rows with the columns that `fit` saw.
             y: Their labels.
-            sample_weight: A weight for each row.
+            sample_weight: A weight for each row. By default all are 1.
             offset: As in `decision_function`.
 
         Returns:
-            The weighted share of the rows whose label is predicted.
+            The weighted share of the rows whose label is predicted correctly.
 
         Examples:
             >>> X, y = np.arange(12.0)[:, None], ["a"] * 6 + ["b"] * 6
@@ -251,7 +300,10 @@ class RKBSClassifier(ClassifierMixin, RKBSEstimator):
         return float(accuracy_score(y, self.predict(X, offset=offset), sample_weight=sample_weight))
 
     def _class_weights(self, totals: Array) -> Array:
-        """scikit-learn's own helper takes the label "1" for the number 1."""
+        """Returns the factor on each class's weights, given the total weight of each class.
+
+        scikit-learn's own helper is not used, because it takes the label "1" for the number 1.
+        """
         given, labels = self.class_weight, self.classes_.tolist()
         if isinstance(given, str) and given == "balanced":
             shares = totals * np.count_nonzero(totals) / totals.sum()
@@ -259,7 +311,8 @@ class RKBSClassifier(ClassifierMixin, RKBSEstimator):
         if given is not None and not isinstance(given, Mapping):
             raise ValueError(f'class_weight must be "balanced" or a mapping, got {given!r}.')
         given = given or {}
-        # A fold of an outer search may lack a class, so spare keys alone are no mistake.
+        # A fold of an outer cross-validation may lack a class, so keys that match no label are an
+        # error only if some label also has no key.
         if (spare := given.keys() - labels) and (missing := labels - given.keys()):
             raise ValueError(
                 f"class_weight has the keys {sorted(spare, key=str)}, which are not labels of y, "

@@ -27,49 +27,95 @@ class RKBSRegressor(MultiOutputMixin, RegressorMixin, RKBSEstimator):
     X may be a frame of pandas, polars or pyarrow, an array or a sparse matrix, with numbers, text,
     booleans, dates and missing values. docs/choosing.md says what `fit` does with them.
 
+    By default, `fit` compares several kinds of model, called candidates, by cross-validation. The
+    fitted model is a blend, which is a weighted sum of the best of them.
+
     Args:
-        lam: The penalty on the norm, against the loss summed over the scaled data.
-        scale: The scale of the Gaussian weight on an atom's parameters. If `lam` and `scale` are
-            both given, `fit` solves that one problem, without cross-validation.
-        widths: The widths of an atom's hidden layers. With `activation="auto"` and many inputs, the
-            first may be narrowed.
-        activation: "auto" tries several, or means tanh if `scale` is given.
-        loss: As for `rkbs.regularize`, on the scaled targets. "poisson", "gamma" and "tweedie"
-            have a log link, and predict the mean. Their predictions for the training rows add up
-            to the targets. A `SmoothLoss` sees the targets as they were given.
-        quantile: The level of the loss "quantile". With a rising list of levels, `predict` gives a
-            column for each, and those never cross.
-        categorical: Names, positions or a mask of columns to take as categories, besides those
-            that are text or have a categorical type.
-        monotonic_cst: 1 (rising), 0 (free) or -1 (falling) for each column, or a mapping from names
-            or positions to those. It holds for every input, beyond the data too.
-        cv: A number of folds, a scikit-learn splitter, or (train, test) pairs. Copies of a row
-            stay in one fold. A large table uses only the first few.
-        refit: Whether to solve the best single problem to `tol`, rather than blend. On an array of
-            numbers with no missing values, that gives an `Expansion`, which accepts none either.
-        max_atoms: The most atoms that this single function may have. If atoms had to be removed
-            to meet it, no optimality gap is reported.
-        tol: The gap to reach in a solve.
-        recipe: From `best_params_`: the members to fit, without a comparison.
-        warm_start: Whether to go on from the last fit, if the data have only grown a little.
-        time_limit: Seconds for the whole fit. Under a short limit, it uses a sample of the rows.
-        progress: Whether to show a bar. By default, on long fits in a terminal or notebook.
-        n_jobs: Tasks to run at once, on threads or on the joblib backend that is configured.
-        threads: The number of threads for each job. By default the jobs share all those that the
-            process may use.
-        random_state: The seed of the folds and of the random searches.
+        lam: The weight of the penalty on the norm, against the loss summed over the rows of the
+            scaled data. A larger value gives a simpler function. With the default `None`,
+            cross-validation chooses it for each network.
+        scale: The scale of the `rkbs.Gaussian` weight on an atom's parameters. A larger value makes
+            sharp features cheaper. With the default `None`, each candidate has a preset scale, or
+            several scales are compared if `activation` is given. If `lam` and `scale` are both
+            given, `fit` solves that one problem to `tol`, without cross-validation.
+        widths: The width of each hidden layer of an atom, which is one of the small networks in the
+            sum. The fit adds atoms as it needs them, so small widths are enough. The default has
+            two hidden layers, of 4 units and 1 unit. If there are many inputs, and `activation` and
+            `scale` have their defaults, the first layer may be made narrower.
+        activation: The activation of the hidden units, as for `rkbs.Space`. The default "auto"
+            compares networks with several activations, or means tanh if `scale` is given. Under the
+            squared loss, "auto" also tries a Gaussian process, unless `lam`, `scale`,
+            `monotonic_cst`, `refit` or `max_atoms` is set.
+        loss: The loss to minimise on the scaled targets, as a name or an object that
+            `rkbs.regularize` accepts, other than a loss for labels. The default "squared" predicts
+            the mean. "poisson", "gamma" and "tweedie" predict the mean through a log link, and
+            their predictions for the training rows add up to the total of the targets. A
+            `SmoothLoss` sees the targets unscaled.
+        quantile: The quantile to predict with `loss="quantile"`, between 0 and 1. The default is
+            the median. With a list of levels in rising order, `predict` gives a column for each
+            level, and the predicted quantiles never cross.
+        categorical: The columns to treat as categories, as a list of names, a list of positions or
+            a boolean mask. Columns of text or of a categorical type are always categories, and the
+            default "auto" adds no others.
+        monotonic_cst: The direction in which the prediction must follow each column: 1 (never
+            falling), -1 (never rising) or 0 (free). It is a list with an entry for each column, or
+            a mapping from names or positions to directions. The constraints hold for every input,
+            also beyond the range of the data. The default `None` leaves all columns free.
+        cv: How to split the rows for cross-validation: a number of folds, a scikit-learn splitter,
+            or a list of (train, test) pairs. The default is five shuffled folds. Copies of a row
+            stay in one fold, and a large table uses only the first few folds. It is not used if
+            `lam` and `scale` are both given.
+        refit: Whether to choose the best single network and solve its problem on all rows to `tol`,
+            which sets `solution_` and `gap_`. By default the result is a blend of several models,
+            which has no optimality gap. If X is an array of numbers with no missing values, the
+            single network is returned as an `Expansion`, which accepts no missing values at
+            prediction either. Under a log link or with a list of quantiles, it is still a `Blend`.
+        max_atoms: The largest number of atoms that the function may have. With a limit, `fit`
+            chooses a single network in place of a blend, even without `refit`, and prunes it if it
+            is too large. No optimality gap is reported for a pruned function. The default `None`
+            sets no limit.
+        tol: The relative optimality gap at which the solver stops, between 0 and 1. The default
+            stops once the objective is estimated to be within 1% of its minimum. It applies only
+            with `refit=True`, or if `lam` and `scale` are both given.
+        recipe: The members and weights that an earlier fit chose, as found in its `best_params_`.
+            `fit` then trains these members and skips the comparison of candidates. Pass the rest of
+            `best_params_` with it. With the default `None`, the candidates are compared.
+        warm_start: Whether `fit` keeps the members that the last fit chose and goes on training
+            them, which is much faster than a new comparison. It still starts afresh if the
+            parameters or the columns have changed, if the table was small or has changed much in
+            size, or if the new rows are unlike the old ones. By default every fit starts afresh.
+        time_limit: The seconds that the whole fit may take, or by default no limit. If the time is
+            too short for the full fit, `fit` uses a sample of the rows or fewer candidates, and
+            warns with a `ConvergenceWarning`.
+        progress: Whether to show a progress bar. With the default `None`, a bar appears after two
+            seconds, in a terminal or a notebook only.
+        n_jobs: How many of the fit's tasks, such as the training of one candidate, run at once.
+            They run on threads, unless another joblib backend is configured, and -1 means one job
+            for each processor. With the default `None`, or with 1, one task runs on each of the
+            `threads`.
+        threads: The number of threads for fitting and predicting. If `n_jobs` asks for several
+            jobs, each job gets this many. With the default `None`, the jobs share all the threads
+            that the process may use.
+        random_state: The seed of the folds and of the random searches: an integer, a `RandomState`,
+            or `None` for a fresh seed at each fit. The default 0 makes fits repeatable.
 
     Attributes:
-        function_: The fitted `rkbs.Blend`, of raw columns. A single function of an array of
-            numbers is an `Expansion`.
-        best_params_: The arguments that fit this model again.
-        feature_importances_: One for each column.
-        lam_, scale_: As given, or those of the best network. They are NaN if a recipe has none.
-        solution_, gap_: Of the one solve on the scaled data, or None.
-        fold_functions_: The chosen models, as trained without their held-out rows.
-        cv_results_: Columns with a row for each candidate and lam, and one for the blend. The
-            losses are in the targets' units. It is None if nothing was compared.
-        best_index_: The row of what was chosen.
+        function_: The fitted function, an `rkbs.Blend` that takes the raw columns. It is an
+            `Expansion` if a single network was fitted to an array of numbers: see `refit`.
+        best_params_: The constructor's arguments that fit this model again, with its `recipe`.
+        feature_importances_: The permutation importance of each column, as a share of the total.
+        lam_, scale_: The values that were given, or else those of the best single network. They are
+            NaN if the model was fitted from a recipe that has no network.
+        solution_, gap_: The solver's `rkbs.Solution` on the scaled data, and its optimality gap.
+            Both are None if no problem was solved to `tol`, or if the function was then pruned to
+            `max_atoms`.
+        fold_functions_: For each fold, the chosen model as trained without that fold's held-out
+            rows. The list is empty if there was no cross-validation.
+        cv_results_: The scores of the comparison, as a dict of equally long arrays. There is a row
+            for each candidate at each `lam`, and one for the blend. The losses are in the targets'
+            units. It is None if nothing was compared.
+        best_index_: The row of `cv_results_` that describes the chosen model, or None if nothing
+            was compared.
 
     Examples:
         >>> X = [[x / 50] for x in range(50)]
@@ -124,14 +170,16 @@ class RKBSRegressor(MultiOutputMixin, RegressorMixin, RKBSEstimator):
         Args:
             X: A table of m rows.
             y: The targets, of shape (m,) or (m, t).
-            sample_weight: A weight of 0 or more for each row.
-            groups: A label for each row. Rows with the same label stay in one fold.
-            offset: A known term for each row, on the scale of the link. It is added to the
-                predictions or, under "poisson", "gamma" and "tweedie", to their logarithms. So
-                pass `np.log(exposure)` with those, and total amounts as `y`.
-            gradients: The derivatives of the targets in the columns, with NaN where they are
-                unknown: shape (m, columns), or (m, t, columns). A frame is matched to X by its
-                names. They need the squared loss, and each costs about as much time as two rows.
+            sample_weight: A weight of 0 or more for each row's loss. By default all are 1.
+            groups: A group label for each row. Rows with the same label stay in one fold. By
+                default the rows are not grouped.
+            offset: A known term for each row, which is added to the predictions. Under "poisson",
+                "gamma" and "tweedie" it is added to their logarithms, so with these losses pass
+                `np.log(exposure)` as the offset and total amounts as `y`. By default it is 0.
+            gradients: The derivatives of the targets with respect to the columns, if any are known,
+                of shape (m, columns) or (m, t, columns). NaN marks an unknown derivative. A frame
+                is matched to X by its column names. Derivatives need the squared loss, and each
+                costs about as much time as two rows.
 
         Returns:
             The estimator itself.
@@ -180,15 +228,15 @@ class RKBSRegressor(MultiOutputMixin, RegressorMixin, RKBSEstimator):
             X: Rows with the columns that `fit` saw.
             return_std: Whether to also return the predictive standard deviation, noise included.
             return_cov: Whether to also return the predictive covariance of the rows, of shape
-                (m, m) or (m, m, t). Its diagonal holds the squares of those deviations.
+                (m, m) or (m, m, t). Its diagonal holds the squared standard deviations.
             offset: As in `fit`, for these rows. By default it is 0, which is an exposure of 1.
 
         Returns:
-            The predictions, of shape (m,), (m, t) or (m, quantiles), or a pair of those and their
-            deviations or their covariance.
+            The predictions, of shape (m,), (m, t) or (m, quantiles). With `return_std` or
+            `return_cov`, a pair of the predictions and their standard deviations or covariance.
 
         Raises:
-            RuntimeError: If both are asked for, as in scikit-learn.
+            RuntimeError: If both `return_std` and `return_cov` are set, as in scikit-learn.
 
         Examples:
             >>> X = np.arange(12.0)[:, None]
@@ -201,9 +249,9 @@ class RKBSRegressor(MultiOutputMixin, RegressorMixin, RKBSEstimator):
         X = self._rows(X)
         values = self.function_(X, self.threads, offset=offset)
         if return_cov:
-            return values, self._uncertain().covariance(X, self.threads, offset=offset)
+            return values, self._as_blend().covariance(X, self.threads, offset=offset)
         if return_std:
-            return values, self._uncertain().std(X, self.threads, offset=offset)
+            return values, self._as_blend().std(X, self.threads, offset=offset)
         return values
 
     def sample_y(
@@ -211,8 +259,8 @@ class RKBSRegressor(MultiOutputMixin, RegressorMixin, RKBSEstimator):
     ) -> Array:
         """Draws targets jointly, from the normal distribution that `return_cov` describes.
 
-        The time is linear in the rows. Apart from their noise, the draws of one integer
-        `random_state` and one `n_samples` are the same functions on every call.
+        The time is linear in the number of rows. Calls with the same integer `random_state` and the
+        same `n_samples` draw the same functions, apart from the noise that is added to each row.
 
         Args:
             X: Rows with the columns that `fit` saw.
@@ -233,7 +281,7 @@ class RKBSRegressor(MultiOutputMixin, RegressorMixin, RKBSEstimator):
             (3, 5)
         """
         X, seed = self._rows(X), drawn_seed(random_state)
-        return self._uncertain().sample(X, n_samples, seed, self.threads, offset=offset)
+        return self._as_blend().sample(X, n_samples, seed, self.threads, offset=offset)
 
     def predict_interval(
         self, X: Any, coverage: float = 0.9, *, offset: ArrayLike | None = None
@@ -242,7 +290,7 @@ class RKBSRegressor(MultiOutputMixin, RegressorMixin, RKBSEstimator):
 
         Args:
             X: Rows with the columns that `fit` saw.
-            coverage: The chance that a new target lies in its interval.
+            coverage: The probability with which a new target should lie in its interval.
             offset: As in `predict`.
 
         Returns:
@@ -257,7 +305,7 @@ class RKBSRegressor(MultiOutputMixin, RegressorMixin, RKBSEstimator):
             >>> low, high = model.predict_interval([[2.5], [7.5]]).T
         """
         X = self._rows(X)
-        return self._uncertain().interval(X, coverage, self.threads, offset=offset)
+        return self._as_blend().interval(X, coverage, self.threads, offset=offset)
 
     def score(
         self,
@@ -269,16 +317,16 @@ class RKBSRegressor(MultiOutputMixin, RegressorMixin, RKBSEstimator):
     ) -> float:
         """The coefficient of determination of the predictions.
 
-        For a list of quantiles, it is the mean share of their quantile losses that they explain.
+        For a list of quantiles, it is scikit-learn's `d2_pinball_score`, averaged over the levels.
 
         Args:
             X: Rows with the columns that `fit` saw.
             y: Their targets.
-            sample_weight: A weight for each row.
+            sample_weight: A weight for each row. By default all are 1.
             offset: As in `predict`.
 
         Returns:
-            1 for exact predictions, and 0 for those of the best constant.
+            1 for exact predictions, and 0 for predictions as good as the best constant.
 
         Examples:
             >>> X = np.arange(12.0)[:, None]
@@ -295,8 +343,8 @@ class RKBSRegressor(MultiOutputMixin, RegressorMixin, RKBSEstimator):
         ]
         return float(np.mean(scores))
 
-    def _uncertain(self) -> Blend:
-        """The function in the form that knows its errors."""
+    def _as_blend(self) -> Blend:
+        """Returns the fitted function as a Blend, since an Expansion has no model of its errors."""
         return self.function_ if isinstance(self.function_, Blend) else self._result.blend
 
     def _loss(self) -> Loss:
