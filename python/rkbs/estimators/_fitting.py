@@ -1,4 +1,4 @@
-"""From a study to the final models: a blend, or one solved problem."""
+"""Fitting the final models of a study: the members of a blend, or one solved problem."""
 
 import math
 from dataclasses import replace
@@ -20,40 +20,52 @@ from ._solving import Solver
 from ._tasks.workers import Workers
 from ._uncertainty.intervals import learned_errors, updated_spread
 
-# A blend has about this many models. More would slow each prediction, and hardly steady it.
-_MODELS = 10
-_FINAL_STREAM = 1000  # The final models' random numbers lie beyond those of any path's steps.
+# A blend has about this many models. More would slow down each prediction, and would hardly reduce
+# its variance.
+_BLEND_MODELS = 10
+# The final models draw their random numbers from this stream. A path uses the number of each step
+# as its stream, and no path has this many steps.
+_FINAL_STREAM = 1000
 
 
 class Request(NamedTuple):
     """The estimator's parameters, checked."""
 
     plan: Plan
+    # The members and their weights, if a recipe was given.
     recipe: list[tuple[Choice, Array]] | None
-    direct: bool  # whether lam and scale are both given
-    solve: bool
-    cap: int | None
+    direct: bool  # Whether `lam` and `scale` are both given, so that nothing is compared.
+    solve: bool  # Whether a single network is to be solved to `tol`.
+    max_atoms: int | None
     tol: float
 
 
 class Member(NamedTuple):
+    """One model of a blend, with the `lam` at which it is trained."""
+
     model: Model
     lam: float
-    weight: Array  # for each output
+    weight: Array  # Its weight in the blend, for each output.
 
 
 class Fit(NamedTuple):
+    """The final models, with what is known of their errors and their convergence."""
+
     members: list[Member]
-    complete: bool = True  # whether the time sufficed
-    errors: Spread | None = None
-    solution: Solution | None = None
+    complete: bool = True  # Whether the time was enough for the whole fit.
+    errors: Spread | None = None  # The predictive distribution of a cross-validated regressor.
+    solution: Solution | None = None  # It is set if one problem was solved, and not then pruned.
     status: str = "converged"
 
 
 def select_and_fit(
     study: Study, request: Request, workers: Workers
 ) -> tuple[Fit, Selection | None]:
-    """Chooses the members on the folds, unless the request does, and fits them to all rows."""
+    """Chooses the members by cross-validation, and fits them to all rows.
+
+    A recipe names the members, which then only need training. If `lam` and `scale` are both given,
+    that one problem is solved, and the returned selection is None.
+    """
     if request.direct:
         return _direct(study, request, workers), None
     limited = workers.share(PHASE_SHARE if request.plan.single else 1)
@@ -64,7 +76,7 @@ def select_and_fit(
         selection, complete = within_time(study, request.plan, comparing)
     finishing = limited.share(PHASE_SHARE).during(0.6, 0.9)
     members = _on_all_rows(
-        selection.study, _starts(selection, request.plan), Stage.FINISHING, finishing
+        selection.study, _starting_members(selection, request.plan), Stage.FINISHING, finishing
     )
     errors = None
     if not study.targets.loss.labels:
@@ -75,7 +87,11 @@ def select_and_fit(
 
 
 def continued(study: Study, fit: Fit, growth: float, request: Request, workers: Workers) -> Fit:
-    """Goes on from an earlier fit, on a table whose weight has grown by this factor."""
+    """Trains the members of an earlier fit further on new data, for a warm start.
+
+    `growth` is the new total weight of the rows divided by the earlier total. Unless the user gave
+    `lam`, each member's `lam` grows as its square root, as in `Study.lam_factor`.
+    """
     factor = 1.0 if request.plan.lam else math.sqrt(growth)
     members = [member._replace(lam=member.lam * factor) for member in fit.members]
     if not request.solve:
@@ -85,9 +101,10 @@ def continued(study: Study, fit: Fit, growth: float, request: Request, workers: 
 
 
 def rescaled_to_total(study: Study, fit: Fit, budget: Budget) -> tuple[Fit, Array | float]:
-    """The fit with the balance property of a log link, and the factors that gave it that.
+    """Under a log link, rescales the fit so that its training predictions add up to the targets.
 
-    Its predictions for the training rows add up to their targets.
+    This is known as the balance property. The function returns the rescaled fit and the factor for
+    each output. Under any other link, the factor is 1.
     """
     factors = _balancing_factors(study, fit.members, budget)
     members = [member._replace(weight=member.weight * factors) for member in fit.members]
@@ -95,10 +112,10 @@ def rescaled_to_total(study: Study, fit: Fit, budget: Budget) -> tuple[Fit, Arra
 
 
 def _balancing_factors(study: Study, members: list[Member], budget: Budget) -> Array | float:
-    """For each output, the total of the targets over that of the members' predictions.
+    """Returns the total of the targets divided by the total of the predictions, for each output.
 
-    Only under the Poisson loss does the best intercept make these equal. Under the gamma and
-    Tweedie losses, the penalty shrinks the large means, and the total falls short.
+    Only under the Poisson loss does the best intercept make the two totals equal. Under the gamma
+    and Tweedie losses, the penalty shrinks the large means, and the predicted total falls short.
     """
     if not study.targets.loss.logarithmic:
         return 1.0
@@ -109,25 +126,30 @@ def _balancing_factors(study: Study, members: list[Member], budget: Budget) -> A
 
 
 def members_of(selection: Selection, fold: int) -> list[Member]:
-    """The chosen models as that fold trained them."""
+    """Returns the blend's members as they were trained on one fold."""
     return [
-        Member(entry.best_trials[fold].model, entry.choice.lams[entry.best], weight)
-        for entry, weight in selection.chosen
+        Member(path.best_trials[fold].model, path.choice.lams[path.best], weight)
+        for path, weight in selection.chosen
     ]
 
 
-def _starts(selection: Selection, plan: Plan) -> list[Member]:
-    """The models that go on to all rows: the more of a candidate's folds, the larger its weight."""
+def _starting_members(selection: Selection, plan: Plan) -> list[Member]:
+    """Picks the fold models that go on to train on all rows.
+
+    A network contributes the models of several folds, in proportion to its weight in the blend, and
+    they share that weight equally. A baseline contributes one model, which starts unfitted.
+    """
     members: list[Member] = []
     total = sum(weight.mean() for _, weight in selection.chosen)
-    for entry, weight in selection.chosen:
-        lam, models = plan.lam or entry.choice.lams[entry.best], entry.best_trials
-        if entry.baseline:
-            afresh = entry.choice.candidate.unfitted(selection.study, None, Budget(1))
+    for path, weight in selection.chosen:
+        lam, models = plan.lam or path.choice.lams[path.best], path.best_trials
+        if path.baseline:
+            afresh = path.choice.candidate.unfitted(selection.study, None, Budget(1))
             members.append(Member(afresh, lam, weight))
             continue
-        wanted = 1 if plan.single else round(_MODELS * weight.mean() / total)
+        wanted = 1 if plan.single else round(_BLEND_MODELS * weight.mean() / total)
         count = int(np.clip(wanted, 1, len(models)))
+        # The folds are taken in rotation, so that the candidates do not all use the first ones.
         chosen = [models[(len(members) + n) % len(models)].model for n in range(count)]
         members += [Member(model, lam, weight / count) for model in chosen]
     return members
@@ -148,13 +170,15 @@ def _member_fitted(
 
 
 def _direct(study: Study, request: Request, workers: Workers) -> Fit:
-    """The one problem that `lam` and `scale` name."""
+    """Solves the one problem that `lam` and `scale` define, without cross-validation."""
     plan, budget = request.plan, workers.budget
     study = replace(study, folds=[Fold(study.whole, study.whole)], fold_means=None)
     model = plan.candidates[0].unfitted(study, None, budget)
     assert plan.lam
     assert isinstance(model, Network)
-    if budget.seconds < math.inf:  # A solve that is cut short may have next to nothing.
+    if budget.seconds < math.inf:
+        # A solve that runs out of time may have found almost nothing, so a quick rough fit is made
+        # first, as a fallback.
         limited = workers.share(1 - PHASE_SHARE)
         selection = within_time(study, plan._replace(candidates=plan.candidates[:1]), limited)[0]
         known = members_of(selection, 0)[0].model
@@ -167,17 +191,17 @@ def _direct(study: Study, request: Request, workers: Workers) -> Fit:
 def _solved_and_pruned(
     study: Study, fit: Fit, request: Request, budget: Budget, afresh: bool = False
 ) -> Fit:
-    """The fit solved to tol, and cut down, as far as that is asked for."""
+    """Solves a single network to `tol` and prunes it to `max_atoms`, if the request says so."""
     if not request.plan.single:
         return fit
     ((model, lam, weight),) = fit.members
     assert isinstance(model, Network)
     solver = Solver(study, lam, request.tol)
     if request.solve:
-        limited = budget.share(PHASE_SHARE if request.cap else 1)
+        limited = budget.share(PHASE_SHARE if request.max_atoms else 1)
         model, solution = solver.solved(model, limited, afresh)
         fit = fit._replace(solution=solution, status=solution.status)
-    if request.cap and model.atoms > request.cap:
-        model, sufficed = solver.cut_down(model, request.cap, budget)
+    if request.max_atoms and model.atoms > request.max_atoms:
+        model, sufficed = solver.pruned(model, request.max_atoms, budget)
         fit = fit._replace(solution=None, complete=fit.complete and sufficed)
     return fit._replace(members=[Member(model, lam, weight)])

@@ -32,7 +32,10 @@ from ._warm import Setup, WarmStartRecord
 
 @dataclass(frozen=True, eq=False)
 class ModelChoice:
-    """What the last cold fit learned in choosing its members. A warm fit passes it on unchanged."""
+    """What the last cold fit learned in choosing its members. A warm fit passes it on unchanged.
+
+    A cold fit starts from nothing, whereas a warm fit goes on from the models of an earlier fit.
+    """
 
     record: WarmStartRecord  # The data and the parameters on which the choice was made.
     report: Report | None  # The comparison's scores, or None if the user named the model.
@@ -42,7 +45,7 @@ class ModelChoice:
 
 @dataclass(frozen=True, eq=False)
 class Result:
-    """All that a fit leaves behind. The fitted attributes are derived from it."""
+    """The outcome of a fit, from which the estimator's fitted attributes are derived."""
 
     function: FittedExpansion | Blend
     blend: Blend  # `function` as a Blend, which is the form that can give intervals.
@@ -97,7 +100,7 @@ class _Task:
         return study.weighted_by_precision() if weighted else study
 
     def for_user(self, blend: Blend, sample: Array | None = None) -> FittedExpansion | Blend:
-        """The blend with a classifier's labels, and as an Expansion if one can hold it."""
+        """Adds a classifier's labels, and converts the blend to an Expansion if one is wanted."""
         blend = self.setup.classes.applied_to(blend) if self.setup.classes else blend
         return as_expansion(blend, sample) if self.returns_expansion else blend
 
@@ -111,7 +114,7 @@ def run(
     earlier: Result | None,
     workers: Workers,
 ) -> Result:
-    """Fits the data. With an `earlier` result that still suits them, it goes on from that."""
+    """Fits the data, with a warm start from `earlier` if it is given and still suits them."""
     task = _Task.of(parameters, given, loss, setup)
     warm = _warm_fit(task, earlier, workers) if earlier else None
     return warm or _cold_fit(task, seed, workers)
@@ -129,7 +132,7 @@ def _cold_fit(task: _Task, seed: int, workers: Workers) -> Result:
         choice = ModelChoice(record, None, [], sections)
     else:
         scaled = selection.scaled_by(factors)
-        chosen = [(entry.choice.candidate, weight) for entry, weight in selection.chosen]
+        chosen = [(path.choice.candidate, weight) for path, weight in selection.chosen]
         folds = (members_of(scaled, k) for k in range(len(scaled.study.folds)))
         fold_functions = [task.for_user(assembled(members, study)) for members in folds]
         sections = [members_section(chosen), error_section(scaled)]

@@ -1,4 +1,4 @@
-"""An estimator's parameters, checked, as what its fit is to do."""
+"""Checking an estimator's parameters, and turning them into the `Request` for a fit."""
 
 from collections.abc import Mapping
 from typing import Any
@@ -16,29 +16,43 @@ from ._selection.comparison import Plan
 
 
 def parse_request(parameters: Mapping[str, Any], only_numbers: bool, monotone: bool) -> Request:
-    """`only_numbers` says whether X is numbers alone, which an Expansion could take."""
-    lam, scale, cap = (parameters[name] for name in ("lam", "scale", "max_atoms"))
+    """Checks the parameters, and lists the candidates that they leave open.
+
+    Args:
+        parameters: The estimator's parameters, by name.
+        only_numbers: Whether the data and the loss allow the result to be an Expansion. X must then
+            be an array of numbers with no missing values.
+        monotone: Whether any column has a monotonic constraint.
+    """
+    lam, scale, max_atoms = (parameters[name] for name in ("lam", "scale", "max_atoms"))
     lam = None if lam is None else checks.number("lam", lam)
     scale = None if scale is None else checks.number("scale", scale)
-    cap = None if cap is None else checks.integer("max_atoms", cap, 1)
+    max_atoms = None if max_atoms is None else checks.integer("max_atoms", max_atoms, 1)
     direct = lam is not None and scale is not None
     solve = checks.flag("refit", parameters["refit"]) or direct
-    single, activation = solve or cap is not None, parameters["activation"]
+    single, activation = solve or max_atoms is not None, parameters["activation"]
     automatic = activation == "auto"
     widths = tuple(Space(1, 1, parameters["widths"], "tanh" if automatic else activation).widths)
     if monotone and not automatic:
-        Space(1, activation=activation, monotone=[1])  # This refuses an activation that falls.
-    straight = only_numbers and single
-    candidates: list[Candidate] = [*networks(activation, scale, widths, straight, monotone)]
+        # This raises an error if the activation is not monotone.
+        Space(1, activation=activation, monotone=[1])
+    as_expansion = only_numbers and single
+    candidates: list[Candidate] = [*networks(activation, scale, widths, as_expansion, monotone)]
     if automatic and not (single or lam or scale or monotone):
         candidates.append(ProcessCandidate())
     plan = Plan(candidates, lam, single, try_successor=not single)
     recipe = None if parameters["recipe"] is None else _recipe(parameters["recipe"], plan, direct)
-    return Request(plan, recipe, direct, solve, cap, checks.number("tol", parameters["tol"], 0, 1))
+    return Request(
+        plan, recipe, direct, solve, max_atoms, checks.number("tol", parameters["tol"], 0, 1)
+    )
 
 
 def _recipe(recipe: Any, plan: Plan, direct: bool) -> list[tuple[Choice, Array]]:
-    """The recipe's members, which must be ones that a comparison under this plan could choose."""
+    """Reads the members of a recipe, each with its weights in the blend.
+
+    It raises a ValueError if the recipe is damaged, or if a comparison under `plan` could not have
+    chosen these members.
+    """
     try:
         members = [
             (choice_from(each), checks.real_array("a weight", each["weight"]))
@@ -61,6 +75,7 @@ def _recipe(recipe: Any, plan: Plan, direct: bool) -> list[tuple[Choice, Array]]
 
 
 def _is_offered(choice: Choice, plan: Plan) -> bool:
+    """Whether a comparison under `plan` could have made this choice."""
     candidate = choice.candidate
     if candidate.baseline:
         return any(each.kind == candidate.kind for each in plan.candidates)

@@ -1,4 +1,4 @@
-"""An estimator's calls of the solvers, on its scaled data and without their warnings."""
+"""Solving or pruning a single network on the scaled data, without the solvers' warnings."""
 
 from dataclasses import dataclass, replace
 
@@ -12,11 +12,15 @@ from ..solution import Solution, solution_of
 from ._candidates.network import Network
 from ._data.study import Study
 
-_CUTTING_STEPS = 1000  # So few evaluations suffice, since the start is nearly optimal already.
+# The final descent after pruning has this many evaluations. So few are enough, since it starts
+# nearly at the optimum.
+_PRUNING_STEPS = 1000
 
 
 @dataclass(frozen=True)
 class Solver:
+    """Solves or prunes a network on all rows of a study, at one `lam`."""
+
     study: Study
     lam: float
     tol: float
@@ -24,19 +28,24 @@ class Solver:
     def solved(
         self, model: Network, budget: Budget, afresh: bool = False
     ) -> tuple[Network, Solution]:
-        """From the model's atoms or, with `afresh`, falling back on them if the time ends."""
+        """Solves the model's problem to `tol`, and returns the new model and the solution.
+
+        The solve starts from the model's atoms, or from no atoms if `afresh` is set. If a fresh
+        solve runs out of time, the model's atoms serve as a fallback, and the result with the lower
+        objective is returned.
+        """
         found = self._solved(replace(model, state=None) if afresh else model, budget)
         if afresh and model.state and found[1].status == "time_limit":
             return min(found, self._solved(model, budget), key=lambda pair: pair[1].objective)
         return found
 
-    def cut_down(self, model: Network, count: int, budget: Budget) -> tuple[Network, bool]:
-        """With `count` atoms, and whether the time sufficed."""
+    def pruned(self, model: Network, count: int, budget: Budget) -> tuple[Network, bool]:
+        """Returns the model pruned to `count` atoms, and whether the time was enough."""
         problem = model.rough_problem(self.study, self.study.whole, self.lam, budget)
         problem = problem.within(problem.wide)
         start = atoms_of(problem, model.function)
         atoms, complete = solve_direct(
-            problem, start, count, _CUTTING_STEPS, self.study.seed, budget
+            problem, start, count, _PRUNING_STEPS, self.study.seed, budget
         )
         return model.with_atoms(problem, atoms), complete
 

@@ -1,4 +1,4 @@
-"""What a comparison was made on, and whether a later fit can keep its choices."""
+"""Deciding whether a warm start can keep the choices of the last comparison."""
 
 import math
 from dataclasses import dataclass
@@ -21,23 +21,27 @@ from ._selection.comparison import Selection
 
 @dataclass(frozen=True)
 class _Settings:
-    # Once the rows have grown or shrunk by this factor, another choice may be better.
+    # A warm start is refused once the number of rows has grown or shrunk by more than this factor
+    # since the comparison, because another choice may then be better.
     growth: float = 1.5
-    # With fewer rows than this, any new one may change the choice, and choosing is quick.
+    # A warm start is refused if the comparison had fewer rows than this. Any new row may then
+    # change the choice, and a new comparison is quick.
     least_rows: int = 100
-    # This share more of the rows may have an unseen level, or lie where an encoding is level.
-    strays: float = 0.02
-    # A model whose loss is this many times its held-out loss is of other data, unless it is worse
-    # by only a `slight` share of a constant's loss, as at a few far rows.
-    worse: float = 2.0
-    slight: float = 0.05
+    # The share of the rows with an unfamiliar value in a column may rise by this much. A value is
+    # unfamiliar if it is an unseen level, or lies so far out that the encodings have levelled off.
+    extra_unfamiliar_share: float = 0.02
+    # A warm start is refused if the models' loss on the new data exceeds `loss_factor` times their
+    # held-out loss, plus `loss_slack` times the loss of a constant. The data must then have
+    # changed. The slack tolerates a small rise, such as a few outlying rows cause.
+    loss_factor: float = 2.0
+    loss_slack: float = 0.05
 
 
 _SETTINGS = _Settings()
 
 
 class Setup(NamedTuple):
-    """All that must be equal between two fits, besides the kinds of their columns."""
+    """What must be equal in two fits for a warm start, besides the kinds of their columns."""
 
     parameters: dict[str, Any]
     target_shape: tuple[int, ...]
@@ -46,7 +50,7 @@ class Setup(NamedTuple):
     has_gradients: bool
 
     def equals(self, other: "Setup") -> bool:
-        """A parameter that has no equality of its own, such as a splitter, counts by its text."""
+        """Compares parameters by their `repr`, since some, such as splitters, define no `==`."""
         pairs = ((value, other.parameters[name]) for name, value in self.parameters.items())
         same_targets = self._replace(parameters={}) == other._replace(parameters={})
         return same_targets and all(
@@ -60,16 +64,16 @@ class WarmStartRecord(NamedTuple):
     """What a later fit needs to decide whether the last comparison still holds."""
 
     setup: Setup
-    columns: Columns  # without their means
+    columns: Columns  # The columns, without their target means.
     targets: Targets
     seed: int
-    candidates: list[Candidate]  # those that were chosen
-    loss: float  # their held-out loss
-    rows: int
-    gaps: NDArray[np.bool_]  # whether each column had missing values
-    ranges: Array  # the least and the greatest value of each column, with a margin
-    strays: float
-    complete: bool  # whether the time sufficed for the comparison
+    candidates: list[Candidate]  # The chosen candidates. It is empty if nothing was compared.
+    loss: float  # The blend's winsorised held-out loss, or infinity if nothing was compared.
+    rows: int  # The number of distinct rows.
+    has_missing: NDArray[np.bool_]  # Whether each column had missing values.
+    ranges: Array  # The least and the greatest value of each column, widened by MARGIN.
+    unfamiliar_share: float  # The result of `_unfamiliar_share` on the rows of the comparison.
+    complete: bool  # Whether the time was enough for the whole fit.
 
     @classmethod
     def of(
@@ -84,9 +88,10 @@ class WarmStartRecord(NamedTuple):
         numbers, columns = rows.table.X, rows.columns
         low, high = np.fmin.reduce(numbers), np.fmax.reduce(numbers)
         ranges = np.array([low, high]) + np.outer([-1, 1], MARGIN * (high - low))
-        candidates = [entry.choice.candidate for entry, _ in selection.chosen] if selection else []
+        candidates = [path.choice.candidate for path, _ in selection.chosen] if selection else []
         loss = selection.score.winsorised if selection else math.inf
-        gaps, strays = np.asarray(np.isnan(numbers).any(axis=0)), _strays(columns, numbers, ranges)
+        has_missing = np.asarray(np.isnan(numbers).any(axis=0))
+        unfamiliar_share = _unfamiliar_share(columns, numbers, ranges)
         return cls(
             setup,
             columns,
@@ -95,26 +100,30 @@ class WarmStartRecord(NamedTuple):
             candidates,
             loss,
             len(numbers),
-            gaps,
+            has_missing,
             ranges,
-            strays,
+            unfamiliar_share,
             complete,
         )
 
     def intake(self, setup: Setup, rows: Intake) -> Intake | None:
-        """The new rows in the earlier columns, or None if those no longer describe them."""
+        """Encodes the new rows with the earlier columns, or returns None to refuse a warm start.
+
+        This checks the parameters and the inputs. `suits` then checks the models' loss.
+        """
         if not self.setup.equals(setup) or _kinds(self.columns) != _kinds(rows.columns):
             return None
         known = rows if self.columns.numeric else Intake.of(self.columns, rows.given)
         numbers = known.table.X
-        sized = 1 / _SETTINGS.growth <= len(numbers) / self.rows <= _SETTINGS.growth
-        covered = _strays(self.columns, numbers, self.ranges) <= self.strays + _SETTINGS.strays
-        same_gaps = np.array_equal(np.isnan(numbers).any(axis=0), self.gaps)
-        enough = self.rows >= _SETTINGS.least_rows or not self.candidates
-        return known if sized and covered and same_gaps and enough else None
+        similar_size = 1 / _SETTINGS.growth <= len(numbers) / self.rows <= _SETTINGS.growth
+        allowed_share = self.unfamiliar_share + _SETTINGS.extra_unfamiliar_share
+        covered = _unfamiliar_share(self.columns, numbers, self.ranges) <= allowed_share
+        same_missing = np.array_equal(np.isnan(numbers).any(axis=0), self.has_missing)
+        enough_rows = self.rows >= _SETTINGS.least_rows or not self.candidates
+        return known if similar_size and covered and same_missing and enough_rows else None
 
     def suits(self, study: Study, fit: Fit, budget: Budget) -> bool:
-        """Whether the chosen candidates apply to the new study, and their models explain it."""
+        """Whether the chosen candidates apply to the new study, and their models still fit it."""
         if not all(candidate.applies(study) for candidate in self.candidates if candidate.baseline):
             return False
         _, Y, weights = study.whole.within(study.table)
@@ -122,16 +131,23 @@ class WarmStartRecord(NamedTuple):
             [w * model.predict(study, study.whole, budget) for model, _, w in fit.members], 0
         )
         constant = Z.mean(axis=0) + np.zeros_like(Y)
-        now, idle = (study.targets.score(each, Y, weights).winsorised for each in (Z, constant))
-        return now <= _SETTINGS.worse * self.loss + _SETTINGS.slight * idle
+        model_loss, constant_loss = (
+            study.targets.score(each, Y, weights).winsorised for each in (Z, constant)
+        )
+        return (
+            model_loss <= _SETTINGS.loss_factor * self.loss + _SETTINGS.loss_slack * constant_loss
+        )
 
 
 def _kinds(columns: Columns) -> tuple[bool, list[tuple[Any, ...]]]:
     return columns.named, [(each.name, each.kind, each.periods) for each in columns.each]
 
 
-def _strays(columns: Columns, numbers: Array, ranges: Array) -> float:
-    """The largest share of the rows that any column does not know."""
-    others = [len(column.levels) if column.levels else np.nan for column in columns.each]
-    strays = (numbers < ranges[0]) | (numbers > ranges[1]) | (numbers == others)
-    return float(strays.mean(axis=0).max())
+def _unfamiliar_share(columns: Columns, numbers: Array, ranges: Array) -> float:
+    """Returns the share of the rows with an unfamiliar value, in the column where it is largest.
+
+    A value is unfamiliar if it lies outside `ranges`, or is not one of a category's known levels.
+    """
+    unseen_codes = [len(column.levels) if column.levels else np.nan for column in columns.each]
+    unfamiliar = (numbers < ranges[0]) | (numbers > ranges[1]) | (numbers == unseen_codes)
+    return float(unfamiliar.mean(axis=0).max())
