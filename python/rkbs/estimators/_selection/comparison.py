@@ -1,4 +1,8 @@
-"""The comparison. Every candidate goes down its path on two folds, and the good ones on all."""
+"""Comparing the candidates by cross-validation.
+
+Every candidate is first screened: it follows its regularisation path on two folds. The promising
+candidates then run on the other folds, and ensemble selection blends them.
+"""
 
 from dataclasses import dataclass, replace
 from typing import NamedTuple
@@ -18,15 +22,19 @@ from .paths import PathResult, PathRunner, on_all_folds, screening_folds, trial
 
 @dataclass(frozen=True)
 class _Settings:
-    # A candidate within this factor of the least loss runs on all folds, in the blend or not.
+    # A candidate whose screening loss is within this factor of the least runs on all folds, even if
+    # it has no weight in the blend so far.
     close: float = 1.1
-    # With fewer rows and derivatives than this, the likelihood is a better judge than any folds.
+    # With fewer observations than this, counting both values and derivatives, the Gaussian process
+    # is chosen if it applies. Its likelihood is then a better judge than any folds.
     few_rows: int = 25
-    # A table of more rows than this is first compared on a sample. Then only the best few
-    # candidates see all rows: so many, but at most one more than there are folds.
+    # A table with more rows than this is large, and its candidates are screened on a sample.
     large_rows: int = 4000
+    # On a large table, only this many of the best candidates go on to train on whole folds. Their
+    # number is also limited to the number of folds plus one.
     finalists: int = 3
-    # Its folds have about this many rows in all, since more would hardly steady the choice.
+    # A large table uses as many folds as make about this many rows, with each fold counted as the
+    # whole table. More folds would hardly make the choice more reliable.
     fold_rows: int = 20_000
 
 
@@ -34,23 +42,27 @@ _SETTINGS = _Settings()
 
 
 class Plan(NamedTuple):
-    """What to compare."""
+    """Which candidates to compare, and how."""
 
-    candidates: list[Candidate]  # The first is the one to fall back on.
-    lam: float | None = None  # at which each path must end
-    single: bool = False  # whether to choose one, rather than blend
-    try_successor: bool = False  # whether the first candidate's successor is tried too
+    candidates: list[Candidate]  # The first always runs, even if the time is up.
+    lam: float | None = None  # The user's `lam`, if given, at which every path must end.
+    single: bool = False  # Whether to choose one candidate in place of a blend.
+    try_successor: bool = False  # Whether the first candidate's successor is tried too.
 
 
 class Selection(NamedTuple):
+    """The outcome of a comparison: the chosen candidates, with their models on each fold."""
+
     study: Study
-    chosen: list[tuple[PathResult, Array]]  # with their weights in the blend, one for each output
-    # Every candidate's path, with the factor that makes its loss comparable to one on all folds.
+    # The paths of the chosen candidates, each with its weight in the blend for each output.
+    chosen: list[tuple[PathResult, Array]]
+    # Every candidate's path, with the factor that makes its loss comparable to a loss on all folds.
+    # The list is empty if a recipe was replayed.
     paths: list[tuple[PathResult, float]]
 
     def scaled_by(self, factors: Array | float) -> "Selection":
-        """The selection whose blend is multiplied by a factor for each output."""
-        return self._replace(chosen=[(entry, weight * factors) for entry, weight in self.chosen])
+        """Returns the selection with its blend multiplied by a factor for each output."""
+        return self._replace(chosen=[(path, weight * factors) for path, weight in self.chosen])
 
     @property
     def held_out(self) -> Subset:
@@ -59,7 +71,7 @@ class Selection(NamedTuple):
     @property
     def predictions(self) -> Array:
         """The blend's predictions of the held-out rows."""
-        return np.sum([weight * entry.predictions for entry, weight in self.chosen], axis=0)
+        return np.sum([weight * path.predictions for path, weight in self.chosen], axis=0)
 
     @property
     def score(self) -> Score:
@@ -71,40 +83,42 @@ def compared(study: Study, plan: Plan, workers: Workers) -> Selection:
     """Screens the candidates, runs the promising ones on all folds, and blends the best."""
     large = len(study.whole.rows) > _SETTINGS.large_rows
     max_rows = SAMPLE_ROWS if large else None
-    screened = _screening_entries(study, plan, max_rows, workers.during(0, 0.4 if large else 0.7))
-    entries = screened
+    screened = _screened_paths(study, plan, max_rows, workers.during(0, 0.4 if large else 0.7))
+    paths = screened
     if study.observations < _SETTINGS.few_rows:
-        entries = [entry for entry in entries if entry.baseline][:1] or entries
+        paths = [path for path in paths if path.baseline][:1] or paths
     if large:
         study = with_fewer_folds(study)
-        entries = _finalists_on_all_rows(study, plan, entries, workers.during(0.4, 0.8))
-    promising = _worth_all_folds(study, entries, plan.single)
+        paths = _finalists_on_all_rows(study, plan, paths, workers.during(0.4, 0.8))
+    promising = _worth_all_folds(study, paths, plan.single)
     complete = on_all_folds(study, promising, workers.during(0.8 if large else 0.7, 1))
-    paths = _with_comparable_losses(complete, entries, screened)
-    return Selection(study, _weighed(study, complete, plan.single), paths)
+    reported = _with_comparable_losses(complete, paths, screened)
+    return Selection(study, _with_blend_weights(study, complete, plan.single), reported)
 
 
 def replay_recipe(study: Study, recipe: list[tuple[Choice, Array]], workers: Workers) -> Selection:
-    """The selection of a recipe, whose members only need their models of each fold."""
+    """Trains a recipe's members on each fold, and returns them with the recipe's weights."""
     outputs = study.table.Y.shape[1]
     if not all(len(w) == outputs and _suits(choice.candidate, study) for choice, w in recipe):
         raise ValueError(
             "recipe does not suit these targets or this loss. Pass recipe=None to compare anew."
         )
     study = with_fewer_folds(study)
-    entries = on_all_folds(
-        study, [PathResult(choice, [], fixed=True) for choice, _ in recipe], workers
-    )
-    return Selection(study, [(e, w) for e, (_, w) in zip(entries, recipe, strict=True)], [])
+    unstarted = [PathResult(choice, [], fixed=True) for choice, _ in recipe]
+    paths = on_all_folds(study, unstarted, workers)
+    return Selection(study, [(path, w) for path, (_, w) in zip(paths, recipe, strict=True)], [])
 
 
 def _suits(candidate: Candidate, study: Study) -> bool:
-    """A network can be fitted to any data, though a comparison may have had no need of it."""
+    """Whether a recipe's candidate can be fitted to the study.
+
+    A network always can. Its `applies` says only whether it is worth a place in a comparison.
+    """
     return not candidate.baseline or candidate.applies(study)
 
 
 def with_fewer_folds(study: Study) -> Study:
-    """A large table uses only its first few folds."""
+    """Returns the study with only its first few folds if the table is large, or else unchanged."""
     if len(study.whole.rows) <= _SETTINGS.large_rows:
         return study
     count = max(1, round(_SETTINGS.fold_rows / len(study.whole.rows)))
@@ -112,45 +126,61 @@ def with_fewer_folds(study: Study) -> Study:
 
 
 def _finalists_on_all_rows(
-    study: Study, plan: Plan, entries: list[PathResult], workers: Workers
+    study: Study, plan: Plan, paths: list[PathResult], workers: Workers
 ) -> list[PathResult]:
-    """The paths of the few candidates with the most weight on the sample, on all training rows."""
-    ranked = sorted(_weighed(study, entries, plan.single), key=lambda pair: -pair[1].sum())
+    """Runs the paths of the best few candidates again, on all training rows of the folds.
+
+    The candidates are ranked by their weight in the blend that was found on the sample.
+    """
+    ranked = sorted(_with_blend_weights(study, paths, plan.single), key=lambda pair: -pair[1].sum())
     count = min(_SETTINGS.finalists, len(study.folds) + 1)
-    finalists = [entry.choice.candidate for entry, _ in ranked[:count]]
-    return _walked(PathRunner(study, None, plan.lam, None), finalists, workers)
+    finalists = [path.choice.candidate for path, _ in ranked[:count]]
+    return _run_paths(PathRunner(study, None, plan.lam, None), finalists, workers)
 
 
-def _worth_all_folds(study: Study, entries: list[PathResult], single: bool) -> list[PathResult]:
-    """The entries that are in the best blend so far, or close to the best of all."""
-    best = min(entry.score for entry in entries)
-    blended = {entry.choice for entry, _ in _weighed(study, entries, single)}
-    return [e for e in entries if e.choice in blended or e.score.ratio(best) < _SETTINGS.close]
+def _worth_all_folds(study: Study, paths: list[PathResult], single: bool) -> list[PathResult]:
+    """Returns the paths that are in the best blend so far, or whose loss is near the least."""
+    best = min(path.score for path in paths)
+    blended = {path.choice for path, _ in _with_blend_weights(study, paths, single)}
+    return [
+        path for path in paths if path.choice in blended or path.score.ratio(best) < _SETTINGS.close
+    ]
 
 
 def _with_comparable_losses(
     complete: list[PathResult], *earlier_stages: list[PathResult]
 ) -> list[tuple[PathResult, float]]:
-    """Each candidate's latest entry, with a factor that makes its loss like one on all folds.
+    """Returns each candidate's latest path, with a factor that makes the losses comparable.
 
-    The factor is that by which the loss of the leader changed, from that stage to the last.
+    A candidate that dropped out at an earlier stage was scored on fewer folds or rows. Its factor
+    is the leading candidate's loss on all folds, divided by the leader's loss at that earlier
+    stage.
+
+    Args:
+        complete: The paths that ran on all folds. Their factor is 1.
+        *earlier_stages: The paths of each earlier stage, with the latest stage first.
     """
-    leader = min(earlier_stages[0], key=lambda entry: entry.score.loss).choice.candidate
+    leader = min(earlier_stages[0], key=lambda path: path.score.loss).choice.candidate
     final, *earlier = (
-        next(entry.score.loss for entry in stage if entry.choice.candidate == leader)
+        next(path.score.loss for path in stage if path.choice.candidate == leader)
         for stage in (complete, *earlier_stages)
     )
-    paths = [(entry, 1.0) for entry in complete]
+    latest = [(path, 1.0) for path in complete]
     for stage, loss in zip(earlier_stages, earlier, strict=True):
-        listed = {entry.choice.candidate for entry, _ in paths}
-        paths += [(e, final / (loss or 1.0)) for e in stage if e.choice.candidate not in listed]
-    return paths
+        listed = {path.choice.candidate for path, _ in latest}
+        latest += [
+            (path, final / (loss or 1.0)) for path in stage if path.choice.candidate not in listed
+        ]
+    return latest
 
 
-def _screening_entries(
+def _screened_paths(
     study: Study, plan: Plan, rows: int | None, workers: Workers
 ) -> list[PathResult]:
-    """The entries of all candidates that apply, on the screening folds."""
+    """Runs every candidate that applies on the screening folds, with at most `rows` rows.
+
+    The baselines run first, so that a network's path can stop early if it is far behind them.
+    """
     candidates = [
         variant
         for candidate in plan.candidates
@@ -162,41 +192,47 @@ def _screening_entries(
         choice = Choice(candidate, candidate.lams(study, rows, workers.budget), rows)
         tasks = [(study, choice, fold) for fold in screening_folds(study)]
         baselines.append(PathResult(choice, [workers.during(0, 0).map(trial, tasks)]))
-    walk = PathRunner(
-        study, rows, plan.lam, min((entry.score for entry in baselines), default=None)
-    )
+    best_baseline = min((path.score for path in baselines), default=None)
+    runner = PathRunner(study, rows, plan.lam, best_baseline)
     others = [each for each in candidates if not each.baseline]
-    if baselines and study.observations < _SETTINGS.few_rows:  # One path gives `lam_` a value.
-        return _walked(walk, others[:1], workers) + baselines
-    return _walked(walk, others, workers, plan.try_successor) + baselines
+    if baselines and study.observations < _SETTINGS.few_rows:
+        # A baseline will be chosen anyway. One network still runs, to give `lam_` a value.
+        return _run_paths(runner, others[:1], workers) + baselines
+    return _run_paths(runner, others, workers, plan.try_successor) + baselines
 
 
-def _walked(
-    walk: PathRunner, candidates: list[Candidate], workers: Workers, try_successor: bool = False
+def _run_paths(
+    runner: PathRunner, candidates: list[Candidate], workers: Workers, try_successor: bool = False
 ) -> list[PathResult]:
-    """The first candidate must run, and alone may have a successor. The others need time left."""
+    """Runs the candidates' regularisation paths in parallel.
+
+    The first candidate always runs, and is the only one whose successor may be tried. Each of the
+    others is skipped if the time is up when its turn comes.
+    """
     first, *others = candidates
     tasks = [(first, try_successor, False), *((each, False, True) for each in others)]
-    return [entry for entries in workers.map(walk.with_successor, tasks) for entry in entries]
+    return [path for paths in workers.map(runner.with_successor, tasks) for path in paths]
 
 
-def _weighed(
-    study: Study, entries: list[PathResult], single: bool
+def _with_blend_weights(
+    study: Study, paths: list[PathResult], single: bool
 ) -> list[tuple[PathResult, Array]]:
-    """The entries that the best blend has, with their weights."""
-    if single or len(entries) == 1:
-        leader = min(entries, key=lambda entry: entry.score.loss)
+    """Returns the paths that are in the best blend, each with its weight for each output.
+
+    With `single`, the blend is only the path of least held-out loss.
+    """
+    if single or len(paths) == 1:
+        leader = min(paths, key=lambda path: path.score.loss)
         return [(leader, np.ones(study.table.Y.shape[1]))]
-    _, Y, weights = entries[0].rows.within(study.table)
-    predictions = np.array([entry.predictions for entry in entries])
-    baselines = np.array([entry.baseline for entry in entries])
-    shares = np.zeros((len(entries), Y.shape[1]))
-    fit_temperature = (
-        study.targets.loss.labels and study.offsets is None
-    )  # An offset must stay as it is.
+    _, Y, weights = paths[0].rows.within(study.table)
+    predictions = np.array([path.predictions for path in paths])
+    baselines = np.array([path.baseline for path in paths])
+    shares = np.zeros((len(paths), Y.shape[1]))
+    # The predictions include any offset, which a temperature must not rescale.
+    fit_temperature = study.targets.loss.labels and study.offsets is None
     for outputs in study.targets.output_groups:
         own = predictions[:, :, outputs], Y[:, outputs]
         shares[:, outputs] = blend_weights(
             study.targets, *own, weights, baselines, fit_temperature
         )[:, None]
-    return [(entry, share) for entry, share in zip(entries, shares, strict=True) if share.any()]
+    return [(path, share) for path, share in zip(paths, shares, strict=True) if share.any()]

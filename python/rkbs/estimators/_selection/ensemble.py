@@ -5,15 +5,18 @@ import numpy as np
 from ..._base.checks import Array
 from .._data.targets import Targets
 
-# The weights are multiples of one over this number. Finer ones would fit the held-out rows' noise.
-_SHARES = 12
-# A member with this many times the least loss is left out, since it could gain only by luck.
+# The selection takes this many steps, so the weights are multiples of one over this number. Finer
+# weights would fit the noise of the held-out rows.
+_GREEDY_STEPS = 12
+# A member whose loss is at least this many times the least loss is left out, since it could improve
+# the blend only by luck.
 _OUTCLASSED = 3.0
-# A choice gains about this number over the rows by chance, as a share of the loss. A baseline is
-# credited with that share, up to the second number.
+# Choosing on held-out rows lowers their loss by chance alone, by a share of about _CHANCE divided
+# by the number of rows. To offset this, a baseline's loss is discounted by the same share, but by
+# no more than _MOST_CREDIT.
 _CHANCE, _MOST_CREDIT = 8, 0.1
-# Averaged scores are less sure than their accuracy warrants, so a classifier's are rescaled by the
-# best of these factors.
+# A classifier's blended scores are multiplied by the best of these factors, which is temperature
+# scaling. Averaged scores are less confident than their accuracy warrants.
 _TEMPERATURES = np.geomspace(0.7, 1.4, 15)
 
 
@@ -25,12 +28,24 @@ def blend_weights(
     baselines: Array,
     fit_temperature: bool,
 ) -> Array:
-    """Gives each share in turn to the member that lowers the loss most, which suits any loss.
+    """Returns a weight for each member, by greedy selection with replacement.
 
-    If `fit_temperature`, the weights are then scaled together, and need not sum to 1.
+    Each step adds the member that lowers the blend's held-out loss most, and a member's weight is
+    the share of the steps that added it. The method needs only values of the loss, so it suits any
+    loss.
+
+    Args:
+        targets: The targets' units and loss.
+        predictions: Each member's held-out predictions, of shape (members, rows, outputs).
+        Y: The scaled targets of the held-out rows.
+        weights: The weights of the held-out rows.
+        baselines: Whether each member is a baseline.
+        fit_temperature: Whether to multiply all weights by the best common factor, after which they
+            need not sum to 1. This is skipped if only one member is eligible.
     """
     scores = [targets.score(each, Y, weights) for each in predictions]
     leader = min(scores)
+    # Each row of `eligible` is the unit vector of one member that may be added.
     eligible = np.eye(len(scores))[[score.ratio(leader) < _OUTCLASSED for score in scores]]
     if len(eligible) <= 1:
         return np.eye(len(scores))[scores.index(leader)]
@@ -42,7 +57,7 @@ def blend_weights(
         return score.loss - score.winsorised * credit * float(shares @ baselines)
 
     counts = np.zeros(len(scores))
-    for given in range(1, _SHARES + 1):
-        counts = min(counts + eligible, key=lambda each: loss(each / given))
-    shares = counts / _SHARES
+    for step in range(1, _GREEDY_STEPS + 1):
+        counts = min(counts + eligible, key=lambda each: loss(each / step))
+    shares = counts / _GREEDY_STEPS
     return min(np.outer(_TEMPERATURES, shares), key=loss) if fit_temperature else shares

@@ -1,4 +1,4 @@
-"""One candidate's way down its regularisation path, and where that ends."""
+"""Following one candidate's regularisation path, and deciding where to stop."""
 
 from dataclasses import dataclass
 from typing import NamedTuple
@@ -16,47 +16,58 @@ from .._tasks.workers import Workers
 
 @dataclass(frozen=True)
 class _Settings:
-    gain: float = 0.98  # A held-out loss must fall below this share of the best to be progress.
-    # A path has overfitted if, since its last progress, the training loss has fallen to the share
-    # `fallen` or the held-out loss has risen to `risen`. It then ends after `patience` steps.
-    fallen: float = 0.85
-    risen: float = 1.1
+    # A step counts as progress if its held-out loss is below this share of the held-out loss at the
+    # last step that made progress.
+    progress_ratio: float = 0.98
+    # There are two signs of overfitting, both measured from the last step that made progress. One
+    # is that the training loss has fallen below `clear_fall` times its value there. The other is
+    # that the held-out loss has risen above `clear_rise` times its value there. With either sign, a
+    # path stops once it has had `patience` steps without progress.
+    clear_fall: float = 0.85
+    clear_rise: float = 1.1
     patience: int = 2
-    # If both have happened, this smaller rise ends it at once, since the next step costs most.
-    turned: float = 1.06
-    # A path also ends after this many steps without progress, once it has learned something, or if
-    # at its pace it would not come within `rival` times the baseline's loss in as many again.
+    # If the training loss has clearly fallen and the held-out loss has also risen by this smaller
+    # factor, the path stops at once, since its next step would be the most expensive so far.
+    immediate_stop_rise: float = 1.06
+    # A path also stops after this many steps without progress, provided that its held-out loss has
+    # clearly fallen since the first step.
     horizon: int = 6
-    rival: float = 2.0
+    # A path with more than `horizon` steps stops if, at its recent rate of improvement, another
+    # `horizon` steps would not bring its loss within this factor of the baseline's.
+    baseline_factor: float = 2.0
 
 
 _SETTINGS = _Settings()
-_SCREENING_FOLDS = 2  # So many rank the candidates nearly as all folds would.
-_HOPELESS = 8  # No successor makes up for this many times a baseline's loss.
+# The candidates are screened on this many folds, which rank them nearly as all folds would.
+_SCREENING_FOLDS = 2
+# A candidate's successor is not tried if the candidate's loss is over this many times the
+# baseline's, since no successor makes up for so much.
+_HOPELESS = 8
 
 
 class Trial(NamedTuple):
-    """One fold at one lam."""
+    """The model of one fold at one lam, and its scores."""
 
     model: Model
-    rows: Subset  # those that were held out
-    predictions: Array  # of those rows
-    held_out: Score
-    trained: Score
+    rows: Subset  # The held-out rows.
+    predictions: Array  # The scaled predictions for the held-out rows.
+    held_out: Score  # The loss on the held-out rows.
+    trained: Score  # The loss on the training rows.
 
 
 class PathResult(NamedTuple):
-    """A candidate's path so far, with the trials of each fold that has run at each of its lams."""
+    """A candidate's regularisation path, as far as it has run."""
 
     choice: Choice
-    steps: list[list[Trial]]
-    fixed: bool = False  # whether it must be taken at its last lam
+    steps: list[list[Trial]]  # For each lam, the trial of each fold that has run.
+    fixed: bool = False  # Whether the last lam must be used, even if another has a lower loss.
 
     def held_out(self, step: int) -> Score:
         return Score.mean(each.held_out for each in self.steps[step])
 
     @property
     def best(self) -> int:
+        """The step of least held-out loss, or the last step if the path is `fixed`."""
         steps = range(len(self.steps))
         return steps[-1] if self.fixed else min(steps, key=lambda step: self.held_out(step).loss)
 
@@ -84,28 +95,33 @@ class PathResult(NamedTuple):
         return self.choice.candidate.baseline
 
     def should_stop(self, baseline: Score | None) -> bool:
-        """Whether the held-out loss has stopped following the training loss down, or lags far.
+        """Whether the path has begun to overfit, has stalled, or is too far behind the baseline.
 
-        A short stretch on which neither moves is no such sign: finer features may yet enter.
+        A short stretch on which neither the training loss nor the held-out loss moves is no reason
+        to stop, since finer features may still enter at a smaller lam.
         """
-        held, last_gain = [self.held_out(step) for step in range(len(self.steps))], 0
-        for step, score in enumerate(held):
-            if score.ratio(held[last_gain]) < _SETTINGS.gain:
+        scores, last_gain = [self.held_out(step) for step in range(len(self.steps))], 0
+        for step, score in enumerate(scores):
+            if score.ratio(scores[last_gain]) < _SETTINGS.progress_ratio:
                 last_gain = step
-        if baseline and len(held) > _SETTINGS.horizon:
-            pace = min(1.0, held[-1].ratio(held[-3])) ** (_SETTINGS.horizon / 2)
-            if held[-1].loss * pace > _SETTINGS.rival * baseline.loss:
+        if baseline and len(scores) > _SETTINGS.horizon:
+            # `pace` is the factor by which the loss would fall in `horizon` further steps, at the
+            # rate of the last two.
+            pace = min(1.0, scores[-1].ratio(scores[-3])) ** (_SETTINGS.horizon / 2)
+            if scores[-1].loss * pace > _SETTINGS.baseline_factor * baseline.loss:
                 return True
         before, now = (
             Score.mean(each.trained for each in self.steps[at]) for at in (last_gain, -1)
         )
-        training_fell = now.ratio(before) < _SETTINGS.fallen
-        rise, steps_without_gain = held[-1].ratio(held[last_gain]), len(held) - 1 - last_gain
-        if training_fell and rise > _SETTINGS.turned:
+        training_fell = now.ratio(before) < _SETTINGS.clear_fall
+        rise, steps_without_gain = scores[-1].ratio(scores[last_gain]), len(scores) - 1 - last_gain
+        if training_fell and rise > _SETTINGS.immediate_stop_rise:
             return True
-        if steps_without_gain >= _SETTINGS.patience and (training_fell or rise > _SETTINGS.risen):
+        if steps_without_gain >= _SETTINGS.patience and (
+            training_fell or rise > _SETTINGS.clear_rise
+        ):
             return True
-        has_learned = held[last_gain].ratio(held[0]) < _SETTINGS.fallen
+        has_learned = scores[last_gain].ratio(scores[0]) < _SETTINGS.clear_fall
         return has_learned and steps_without_gain >= _SETTINGS.horizon
 
 
@@ -115,6 +131,7 @@ def screening_folds(study: Study) -> range:
 
 
 def trial(study: Study, choice: Choice, fold: int, budget: Budget) -> Trial:
+    """Trains the choice on one fold, unless its model is cached, and scores it."""
     model, own = choice.model(study, fold, budget), study.seen_by(fold)
     train, test = study.fold(fold, choice.rows)
     held_out, trained = (model.predict(own, rows, budget) for rows in (test, train))
@@ -125,54 +142,64 @@ def trial(study: Study, choice: Choice, fold: int, budget: Budget) -> Trial:
     return Trial(model, test, held_out, *scores)
 
 
-def on_all_folds(study: Study, entries: list[PathResult], workers: Workers) -> list[PathResult]:
-    """The entries with the trials of the remaining folds, as far as one step beyond their best."""
-    choices = [e.choice.until(e.best + 1) if e.steps else e.choice for e in entries]
-    remaining = [range(len(e.steps[0]) if e.steps else 0, len(study.folds)) for e in entries]
+def on_all_folds(study: Study, paths: list[PathResult], workers: Workers) -> list[PathResult]:
+    """Runs each path on the folds that it has not run on, and returns the completed paths.
+
+    A path that has been screened is cut off one step after its best lam. A path with no steps, as
+    from a recipe, runs through all of its lams.
+    """
+    choices = [path.choice.until(path.best + 1) if path.steps else path.choice for path in paths]
+    remaining = [range(len(path.steps[0]) if path.steps else 0, len(study.folds)) for path in paths]
     pairs = list(zip(choices, remaining, strict=True))
-    walks = iter(workers.map(_trials, [(study, each, k) for each, folds in pairs for k in folds]))
+    new_trials = iter(
+        workers.map(_trials, [(study, each, k) for each, folds in pairs for k in folds])
+    )
     complete = []
-    for entry, (choice, folds) in zip(entries, pairs, strict=True):
-        by_fold = [*zip(*entry.steps, strict=True), *(next(walks) for _ in folds)]
-        steps = [[walk[step] for walk in by_fold] for step in range(len(choice.lams))]
-        complete.append(PathResult(choice, steps, entry.fixed))
+    for path, (choice, folds) in zip(paths, pairs, strict=True):
+        by_fold = [*zip(*path.steps, strict=True), *(next(new_trials) for _ in folds)]
+        steps = [[trials[step] for trials in by_fold] for step in range(len(choice.lams))]
+        complete.append(PathResult(choice, steps, path.fixed))
     return complete
 
 
 class PathRunner(NamedTuple):
-    """How the candidates go down their paths."""
+    """Runs candidates along their regularisation paths on the screening folds."""
 
     study: Study
-    rows: int | None  # the most that they train on
-    lam: float | None  # at which each path must end
-    baseline: Score | None  # the best held-out loss of a baseline
+    rows: int | None  # The largest number of rows to train on, or None for all.
+    lam: float | None  # The user's `lam`, if given, at which every path must end.
+    baseline: Score | None  # The least held-out loss of a baseline, if any has run.
 
     def with_successor(
         self, candidate: Candidate, try_successor: bool, optional: bool, budget: Budget
     ) -> list[PathResult]:
-        """The candidate's entry and, if `try_successor`, that of its successor."""
+        """Returns the candidate's path and, if `try_successor`, also its successor's path.
+
+        The successor is skipped if the time is up or the candidate is far behind the baseline. An
+        `optional` candidate is itself skipped if the time is up.
+        """
         if optional and budget.expired:
             return []
-        entry = self._path(candidate, budget)
-        hopeless = self.baseline and entry.score.ratio(self.baseline) > _HOPELESS
+        path = self._path(candidate, budget)
+        hopeless = self.baseline and path.score.ratio(self.baseline) > _HOPELESS
         if not try_successor or hopeless or budget.expired:
-            return [entry]
-        successor = candidate.successor(entry.choice.until(entry.best))
-        return [entry, self._path(successor, budget)] if successor else [entry]
+            return [path]
+        successor = candidate.successor(path.choice.until(path.best))
+        return [path, self._path(successor, budget)] if successor else [path]
 
     def _path(self, candidate: Candidate, budget: Budget) -> PathResult:
-        """Runs the screening folds in step, for as long as their held-out loss is worth it."""
+        """Trains all screening folds at each lam in turn, until the path should stop."""
         study, lams = self.study, candidate.lams(self.study, self.rows, budget)
         if self.lam:
             lams = (*(each for each in lams[:-1] if each > self.lam), self.lam)
-        whole = Choice(candidate, lams, self.rows)
-        entry = PathResult(whole, [], fixed=bool(self.lam))
-        for choice in map(whole.until, range(len(lams))):
+        full_path = Choice(candidate, lams, self.rows)
+        path = PathResult(full_path, [], fixed=bool(self.lam))
+        for choice in map(full_path.until, range(len(lams))):
             trials = [trial(study, choice, fold, budget) for fold in screening_folds(study)]
-            entry = entry._replace(choice=choice, steps=[*entry.steps, trials])
-            if budget.expired or (not self.lam and entry.should_stop(self.baseline)):
+            path = path._replace(choice=choice, steps=[*path.steps, trials])
+            if budget.expired or (not self.lam and path.should_stop(self.baseline)):
                 break
-        return entry
+        return path
 
 
 def _trials(study: Study, choice: Choice, fold: int, budget: Budget) -> list[Trial]:
