@@ -1,4 +1,7 @@
-"""What the intervals take from the comparison. No other module here knows of candidates."""
+"""The models and predictions that the intervals need from the comparison.
+
+This is the only module of `_uncertainty` that depends on the kinds of candidate.
+"""
 
 from typing import NamedTuple
 
@@ -23,15 +26,22 @@ from .._gaussian.prior import Prior
 from .._selection.comparison import Plan, Selection, compared
 from .._tasks.workers import Workers
 
-# Rough length scales serve to tell near from far, so a prior that no member has is learned from
-# this many rows, in this many evaluations of its likelihood.
+# If the blend has no Gaussian process, a prior is learned from this many rows, in this many
+# evaluations of its likelihood. Rough length scales are enough to tell near from far.
 _LIKELIHOOD_ROWS, _EVALUATIONS = 200, 30
-_OUTLIER = 30  # Robust spreads, at which targets are winsorised so that one cannot set the prior.
-_NOISE_CANDIDATE = NetworkCandidate("plain", "tanh", 4.0)  # Noise varies gently, so one will do.
+# The targets for learning a prior are winsorised at this many robust spreads from their centre, so
+# that one outlier cannot determine the prior.
+_OUTLIER = 30
+# This is the only candidate for the noise model. One is enough, since the noise varies gently.
+_NOISE_CANDIDATE = NetworkCandidate("plain", "tanh", 4.0)
 
 
 class FoldBlend:
-    """The blend as the first fold trained it, in multiples of `unit` and up to a constant."""
+    """The blend of the first fold's models, as a function of the bases.
+
+    Its values are in multiples of `unit`. They may lack the targets' shift, so only their
+    differences are meaningful.
+    """
 
     def __init__(self, selection: Selection, unit: Array, budget: Budget) -> None:
         targets, self._threads = selection.study.targets, budget.threads
@@ -42,20 +52,23 @@ class FoldBlend:
         return self._core.values(bases, control_for(bases, self._threads)) / self._unit
 
     def jacobian(self, bases: Array) -> Array:
-        """Shape (m, t, bases)."""
+        """Returns the derivatives with respect to the bases, of shape (m, t, bases)."""
         J = self._core.jacobian(bases, control_for(bases, self._threads))
         return J.reshape(len(bases), -1, bases.shape[1]) / self._unit[:, None]
 
 
 class FeaturePrior(NamedTuple):
-    """A Gaussian process's prior, and the features that it is a prior over."""
+    """A Gaussian process's prior, and the ramps that make its inputs from the bases."""
 
     ramps: Ramps
     prior: Prior
 
 
 def gaussian_process(selection: Selection, budget: Budget) -> FeaturePrior:
-    """The blend's weightiest Gaussian process, or else one that is learned for the purpose."""
+    """Returns the prior of the Gaussian process that has the most weight in the blend.
+
+    If the blend has no Gaussian process, a prior is learned from a sample of the rows.
+    """
     for models, _ in sorted(_fold_models(selection), key=lambda pair: -pair[1].sum()):
         own = [
             FeaturePrior(chosen_from(model.ramps, form.prior.relevant), form.prior.restricted())
@@ -63,7 +76,9 @@ def gaussian_process(selection: Selection, budget: Budget) -> FeaturePrior:
             if isinstance(model, Process)
             for form in model.forms
         ]
-        if own:  # The fold with the median noise is unlikely to have a freak of the likelihood.
+        if own:
+            # The prior with the median noise is unlikely to be a spurious maximum of the
+            # likelihood.
             return sorted(own, key=lambda process: process.prior.noise)[len(own) // 2]
     study, ramps = selection.study, selection.study.encoder.plain
     bases, Y, weights = study.sample(study.whole, _LIKELIHOOD_ROWS).within(study.table)
@@ -74,7 +89,10 @@ def gaussian_process(selection: Selection, budget: Budget) -> FeaturePrior:
 
 
 def training_residuals(selection: Selection, Y: Array, budget: Budget) -> Array:
-    """The scaled targets Y less each fold's blend, on a sample of its own training rows."""
+    """Returns the residuals of each fold's blend on a sample of that fold's training rows.
+
+    Y holds the scaled targets of all rows. The residuals of the folds are stacked.
+    """
     study, members, residuals = selection.study, _fold_models(selection), []
     for number, (train, _) in enumerate(study.folds):
         rows = study.sample(train, max(1, PROBE_ROWS // len(study.folds)))
@@ -85,7 +103,7 @@ def training_residuals(selection: Selection, Y: Array, budget: Budget) -> Array:
 
 
 def predictions_by_fold(selection: Selection, budget: Budget) -> Array:
-    """Each fold's blend on one sample of the rows: shape (folds, rows, t)."""
+    """Returns each fold's predictions for one common sample of rows: shape (folds, rows, t)."""
     study, members = selection.study, _fold_models(selection)
     rows = study.sample(study.whole, PROBE_ROWS)
     each = [[w * model.predict(study, rows, budget) for model in models] for models, w in members]
@@ -95,7 +113,11 @@ def predictions_by_fold(selection: Selection, budget: Budget) -> Array:
 def gamma_regression(
     table: Table, folds: list[Fold], used: Indices, groups: Indices, seed: int, workers: Workers
 ) -> tuple[tuple[parts.Part, ...], Array]:
-    """A model of positive targets from the inputs `used`, and its held-out prediction of each."""
+    """Fits a small network to positive targets under the gamma loss, from the inputs `used`.
+
+    It returns the parts of the average of the folds' models, and the held-out prediction for each
+    row.
+    """
     targets = Targets.of(Gamma(), table, False)
     study = Study.of(table._replace(Y=targets.scaled(table)), targets, folds, seed, groups)
     study = study.narrowed(study.folds, study.whole, used)
@@ -112,7 +134,7 @@ def gamma_regression(
 
 
 def _fold_models(selection: Selection) -> list[tuple[list[Model], Array]]:
-    """For each member of the blend, its model of each fold and its weight."""
+    """Returns a pair for each member of the blend: its model on each fold, and its weight."""
     return [
-        ([trial.model for trial in entry.best_trials], weight) for entry, weight in selection.chosen
+        ([trial.model for trial in path.best_trials], weight) for path, weight in selection.chosen
     ]

@@ -20,11 +20,17 @@ from .ranges import FAR_ERROR, base_effects, base_ranges, learned_extrapolation
 from .unknowns import learned_imputation
 from .variance import conditioned, held_out_variances, unconditioned
 
-_ROUNDING = 1e-12  # A target this close to zero, in the targets' spreads, was zero before scaling.
+# A target within this share of the targets' spread from zero counts as zero, since scaling and
+# unscaling it adds rounding error.
+_ROUNDING = 1e-12
 
 
 def updated_spread(spread: Spread, study: Study) -> Spread:
-    """This calibration, for a table that has grown: the new rows are no longer far away."""
+    """Updates a spread for the rows of a warm start, without calibrating it again.
+
+    The posterior variance, the ranges and the signs of the targets are taken from the new table, so
+    that the new rows no longer count as far from the data.
+    """
     calibration, (low, high) = spread.calibration, base_ranges(study)
     posterior = conditioned(calibration.posterior, calibration.process_noise, study, study.whole)
     return replace(
@@ -36,6 +42,7 @@ def updated_spread(spread: Spread, study: Study) -> Spread:
 
 
 def learned_errors(selection: Selection, workers: Workers) -> Spread:
+    """Learns the blend's predictive distribution. docs/intervals.md describes its terms."""
     study, budget = selection.study, workers.budget
     columns, numbers = study.columns, study.numbers
     assert columns is not None
@@ -58,7 +65,8 @@ def learned_errors(selection: Selection, workers: Workers) -> Spread:
     unit = np.where(target_spread, target_spread, 1.0)
     blend = FoldBlend(selection, unit, budget)
     excess = np.square(held_out.errors / unit) - np.square(deviations / unit)
-    # The blend is probed at an exposure of 1, so the errors are taken to that too.
+    # `blend` predicts at an exposure of 1, so the excess squared errors are rescaled to that
+    # exposure too.
     squares = np.square(study.targets.exposures(study.offsets, Y.shape)[held_out.rows])
     table = Table(numbers[held_out.rows], excess / squares, held_out.weights * squares.mean(axis=1))
     imputation = learned_imputation(columns, table, blend, columns.owners[study.used], study.seed)
@@ -73,6 +81,7 @@ def learned_errors(selection: Selection, workers: Workers) -> Spread:
 
 
 def _held_out(selection: Selection, Y: Array, variances: Array) -> HeldOut:
+    """Returns a random sample of at most SAMPLE_ROWS held-out rows, with their errors."""
     study, (rows, weights) = selection.study, selection.held_out
     errors = (Y[rows] - selection.predictions) * study.targets.spread
     every = HeldOut(rows, weights, study.targets.raw(selection.predictions), errors, variances)
@@ -81,6 +90,7 @@ def _held_out(selection: Selection, Y: Array, variances: Array) -> HeldOut:
 
 
 def _support(study: Study) -> Support:
+    """Finds the outputs that are never negative, and the outputs that are zero more than once."""
     Y, rounding = study.targets.raw(study.table.Y), _ROUNDING * study.targets.spread
     zeros = np.count_nonzero(np.abs(Y) <= rounding, axis=0)
     return Support(Y.min(axis=0) >= -rounding, zeros > 1)

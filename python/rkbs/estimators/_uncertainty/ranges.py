@@ -1,4 +1,4 @@
-"""Measuring what is unknown beyond the range of each column, and after the last date."""
+"""Estimating the error beyond the range of each column, and after the last date."""
 
 import numpy as np
 
@@ -9,20 +9,22 @@ from .._data.samples import PROBE_ROWS
 from .._data.study import Study
 from .evidence import FoldBlend
 
-# Far from the data, an error is so many times the spread that a column causes within them.
+# Far beyond a column's range, the error is taken to be this many times the spread that the column
+# causes in the predictions within its range. The same multiple of the targets' spread is the
+# ceiling of the calibrated scale.
 FAR_ERROR = 2.0
 
 
 def base_ranges(study: Study) -> tuple[Array, Array]:
-    """The least and the greatest value of each base, or zeros if it has none."""
+    """Returns the least and the greatest value of each base, or zeros if all are missing."""
     X = study.table.X
     return np.nan_to_num(np.fmin.reduce(X)), np.nan_to_num(np.fmax.reduce(X))
 
 
 def base_effects(study: Study, blend: FoldBlend) -> Array:
-    """Each base's root mean square slope times its standard deviation: shape (bases, t).
+    """Returns each base's root mean square slope times its standard deviation: shape (bases, t).
 
-    The unit is the targets' spread, which no effect can exceed.
+    The effects are in multiples of the targets' spread, and are capped at 1.
     """
     low, high = base_ranges(study)
     bases = study.table.X[study.sample(study.whole, PROBE_ROWS).rows]
@@ -35,6 +37,10 @@ def base_effects(study: Study, blend: FoldBlend) -> Array:
 def learned_extrapolation(
     study: Study, columns: Columns, blend: FoldBlend, effects: Array
 ) -> Extrapolation:
+    """Measures each base's range, the error far beyond it, and the drift along each date.
+
+    `effects` is the result of `base_effects`.
+    """
     low, high = base_ranges(study)
     dated = [j for j, column in enumerate(columns.each) if column.kind in ("date", "zoned date")]
     firsts = np.searchsorted(columns.owners, dated)
@@ -49,13 +55,16 @@ def learned_extrapolation(
 
 
 def _drift(study: Study, blend: FoldBlend, base: int, first: float, last: float) -> Array:
-    """The root mean square change of the model's level over each horizon: shape (horizons, t).
+    """Returns the root mean square change of the model's level over each of the HORIZONS.
 
     Shuffled folds let a model follow errors that are correlated in time, which it cannot do after
-    the last date. The level of a row is what the model adds to a straight trend through that row,
-    with its other columns and the date's cycles held. A forward split at any date would miss how
-    the level goes on to change. So its variogram gives the added error of all forward splits at
-    once, without fitting again.
+    the last date. The held-out errors therefore understate the error of a forecast.
+
+    The level at a row is the model's prediction minus its linear trend in the date, with the row's
+    other columns and the date's cycles held fixed. A model that was trained only up to some date
+    would miss how the level changes afterwards. So the variogram of the level gives the added error
+    of a forecast from any date, without fitting again. The result has the shape (horizons, t), and
+    never falls as the horizon grows.
     """
     dated = study.table.X[~np.isnan(study.table.X[:, base])]
     rows = dated[np.random.default_rng(study.seed).permutation(len(dated))[:PROBE_ROWS]]
@@ -74,7 +83,10 @@ def _drift(study: Study, blend: FoldBlend, base: int, first: float, last: float)
 
 
 def _split_forward(study: Study, base: int) -> bool:
-    """Whether most held-out rows follow their fold's training dates, and so include the drift."""
+    """Whether most held-out rows are dated after all the training rows of their fold.
+
+    The held-out errors then include the drift already.
+    """
     dates = study.table.X[:, base]
     later = [dates[test.rows] > np.fmax.reduce(dates[train.rows]) for train, test in study.folds]
     return bool(np.concatenate(later).mean() > 0.5)

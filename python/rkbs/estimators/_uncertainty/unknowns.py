@@ -1,4 +1,4 @@
-"""Choosing the values to impute for a gap or a new level."""
+"""Choosing the values to impute in place of a missing value or an unseen level."""
 
 import numpy as np
 
@@ -9,25 +9,30 @@ from .._data.samples import PROBE_ROWS
 from .._data.table import Indices, Table
 from .evidence import FoldBlend
 
-_DRAWS = 32  # Stratified draws give a spread to within a few percent, at one prediction each.
-_PRIOR_ROWS = 5  # So many held-out gaps weigh as much as the belief that a gap could be anything.
+# Each column has this many values to impute. Stratified draws of this number give the spread of the
+# predictions to within a few percent, and each draw costs one prediction.
+_DRAWS = 32
+# The prior belief is that the calibration covers none of the variance from an unknown value. It has
+# as much weight as this many held-out rows with such a value.
+_PRIOR_ROWS = 5
 
 
 def learned_imputation(
     columns: Columns, table: Table, blend: FoldBlend, used: Indices, seed: int
 ) -> Imputation:
-    """Draws from the known values of each column, as far as the calibration needs them.
+    """Draws the values to impute for each column, from the column's known values.
 
-    Where training had gaps or rare levels, the calibrated variance may already cover them. Only
-    the share of the draws that makes up for the rest is active.
+    If the training rows had missing values or rare levels, the calibrated variance may already
+    cover part of the error that these cause. The share of the draws that is active equals the share
+    of the variance that is not covered.
 
     Args:
         columns: The user's columns.
         table: The held-out rows, with one number for each column. Its targets are the squared
             errors less their calibrated variances.
         blend: The model whose predictions the draws would move.
-        used: The columns that the models may use. No value in another moves a prediction.
-        seed: For the order of each column's draws.
+        used: The columns that the models may use. The others cannot affect a prediction.
+        seed: The seed for shuffling each column's draws.
     """
     rng, unknown = np.random.default_rng(seed), unknown_cells(columns, table.X)
     values = np.zeros((2, _DRAWS, len(columns.each)))
@@ -38,6 +43,7 @@ def learned_imputation(
             continue
         column = table.X[known, j], table.weights[known]
         draws = _stratified(*column, _DRAWS)
+        # `kind` is 0 for missing values, and 1 for unseen levels.
         for kind, mask in enumerate(unknown[:, :, j]):
             share = _uncovered_share(columns, table.take(np.flatnonzero(mask)), j, draws, blend)
             count = round(share * _DRAWS)
@@ -48,7 +54,7 @@ def learned_imputation(
 
 
 def _stratified(values: Array, weights: Array, count: int) -> Array:
-    """The middle value of each of `count` strata of equal weight."""
+    """Splits the sorted values into `count` strata of equal weight, and returns their medians."""
     order = np.argsort(values)
     ranks = np.cumsum(weights[order]) / weights.sum()
     return values[order[np.searchsorted(ranks, (np.arange(count) + 0.5) / max(count, 1))]]
@@ -57,7 +63,11 @@ def _stratified(values: Array, weights: Array, count: int) -> Array:
 def _uncovered_share(
     columns: Columns, table: Table, column: int, draws: Array, blend: FoldBlend
 ) -> float:
-    """The share of the variance from imputing a column that these rows' calibration lacks."""
+    """Returns the share of the variance from imputing a column that the calibration misses.
+
+    `table` has the held-out rows whose value in the column is unknown. Its targets are their
+    squared errors less their calibrated variances. With few rows, the share is shrunk towards 1.
+    """
     if not len(table.X):
         return 1.0
     count = min(len(table.X), max(1, PROBE_ROWS // len(columns.each)))

@@ -1,4 +1,4 @@
-"""The posterior variance of the blend's Gaussian process, given all rows or those of a fold."""
+"""The posterior variance of the blend's Gaussian process, given all rows or one fold's rows."""
 
 import numpy as np
 import scipy.linalg
@@ -11,14 +11,20 @@ from .._data.study import Study
 from .._data.table import Subset
 from .evidence import FeaturePrior
 
-_SECONDS = 3.0  # A noise-free process can take this long, so a tighter limit treats it as noisy.
+# With fewer seconds left than this, a process gets only as many Fourier features as a noisy one.
+# The larger number that a noise-free process needs can take this long.
+_SECONDS = 3.0
 
 
 def unconditioned(process: FeaturePrior, seed: int, budget: Budget) -> Posterior:
-    """The prior on random Fourier features: half as many as a mean takes, to keep the file small.
+    """Approximates the prior by random Fourier features, as a posterior that has seen no rows.
 
-    Rows with little noise pin down one feature each, and the variance between them is lost unless
-    features are left over. The further ones reach into the tail of the spectrum.
+    It uses half as many frequencies as the posterior mean usually does, to keep the saved file
+    small.
+
+    A process with little noise gets more frequencies, which reach into the tail of the spectrum.
+    Each of its rows determines one feature, so without features to spare, the variance between the
+    rows would vanish.
     """
     fewest = process.prior._replace(noise=1.0).usual_frequencies // 2
     count = fewest if budget.seconds < _SECONDS else process.prior.usual_frequencies // 2
@@ -27,35 +33,38 @@ def unconditioned(process: FeaturePrior, seed: int, budget: Budget) -> Posterior
 
 
 def given_inputs(posterior: Posterior, bases: Array, weights: Array, noise: float) -> Posterior:
-    """The process's prior, conditioned on rows whose noise has the variances `noise / weights`."""
+    """Conditions the process's prior on rows whose noise has the variances `noise / weights`."""
     design = posterior.fourier_features(bases) * np.sqrt(weights)[:, None]
-    # The triangular factor says as much as the rows, and is never taller than it is wide.
+    # The triangular factor of a QR decomposition gives the same posterior as the design matrix, and
+    # never has more rows than columns.
     design = np.asarray(np.linalg.qr(design, "r"))
-    # This is a Cholesky factor of the noisy Gram matrix, by a way that cannot fail for tiny noise.
+    # A second QR decomposition gives a Cholesky factor of the Gram matrix plus the noise. Unlike a
+    # direct Cholesky factorisation, it cannot fail when the noise is tiny.
     stacked = np.vstack([design.T, np.sqrt(noise) * np.eye(len(design))])
     factor = np.asarray(np.linalg.qr(stacked, "r")).T
     return posterior._replace(explained=scipy.linalg.solve_triangular(factor, design, lower=True))
 
 
 def conditioned(posterior: Posterior, noise: float, study: Study, rows: Subset) -> Posterior:
-    """The process given these rows, and no others."""
+    """Conditions the process's prior on a sample of `rows`, and forgets any earlier rows."""
     bases, _, weights = study.sample(rows, SAMPLE_ROWS).within(study.table)
-    # Each row of the sample counts for the number of average rows that it stands for.
+    # The weights are rescaled to sum to the number of all `rows`, which the sample stands for.
     return given_inputs(posterior, bases, weights * len(rows.rows) / weights.sum(), noise)
 
 
 def held_out_variances(posterior: Posterior, noise: float, study: Study) -> Array:
     """Posterior variance at each held-out row, rescaled to match the model fitted on all rows.
 
-    More rows always lower the variance, but the errors need not follow, so no interval counts on
-    that gain.
+    The final model has more rows than a fold, and so a lower posterior variance, but its errors
+    need not be lower. The rescaling keeps that fall in the variance from narrowing the intervals.
     """
-    # The gain is measured midway between random pairs of rows, where no fold has been.
+    # The ratio of the final variance to a fold's is measured midway between random pairs of rows,
+    # where no fold has training data.
     sample = study.table.X[np.argsort(study.ranks)[:PROBE_ROWS]]
     probes = (sample[:-1] + sample[1:]) / 2
     final, variances = posterior.variance(probes), []
     for train, test in study.folds:
         fold = conditioned(posterior, noise, study, train)
-        gain = np.median(final / fold.variance(probes))
-        variances.append(gain * fold.variance(study.table.X[test.rows]))
+        ratio = np.median(final / fold.variance(probes))
+        variances.append(ratio * fold.variance(study.table.X[test.rows]))
     return np.vstack(variances)
