@@ -43,7 +43,7 @@ def test_the_likelihood_and_its_gradient(kernel):
     K = covariance(rows.X, rows.X, SHARES) if shared else RADIAL[kernel](rows.X)
     K, y = K + 0.01 * np.eye(30), rows.Y[:, 0]
     density = multivariate_normal(cov=K * (y @ np.linalg.solve(K, y)) / 30).logpdf(y)
-    likeness = shared * likelihood.LIKENESS * np.log(SCALES).var() / 30
+    likeness = shared * likelihood.SCALE_PENALTY * np.log(SCALES).var() / 30
     assert value - likeness == pytest.approx(-density / 30 - np.log(2 * np.pi * np.e / 30) / 2)
 
 

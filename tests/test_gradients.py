@@ -38,7 +38,7 @@ def covariance_by_differences(prior, table):
 def test_the_likelihood_its_gradient_and_leaving_out_a_row(kernel):
     table, prior = small_table(), prior_of(kernel)
     K, Y = covariance_by_differences(prior, table), table.targets
-    objective, point, _ = prior._search(table)
+    objective, point, _ = prior._optimisation_problem(table)
     value, gradient = objective(point)
     likeness = (kernel == "factors") * 0.5 * np.log(SCALES).var() / len(K)
     expected = np.linalg.slogdet(K)[1] / len(K) + np.log((Y * np.linalg.solve(K, Y)).sum())

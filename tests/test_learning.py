@@ -8,7 +8,7 @@ from rkbs.estimators import RKBSRegressor
 from rkbs.estimators._columns.kinds import infer_columns
 from rkbs.estimators._data.folds import Fold
 from rkbs.estimators._data.table import Subset, Table
-from rkbs.estimators._data.target_means import with_means
+from rkbs.estimators._data.target_means import with_target_means
 
 
 @pytest.fixture
@@ -33,7 +33,7 @@ def test_a_held_out_target_reaches_no_feature_of_its_fold(rng):
 
     def means(Y):
         table = Table(columns.numbers(X)[0], Y, weights)
-        return with_means(columns, table, folds, rows)[2].values[0]
+        return with_target_means(columns, table, folds, rows)[2].values[0]
 
     Y = rng.standard_normal((500, 1))
     changed = np.vstack([Y[:400], 100 * Y[400:]])

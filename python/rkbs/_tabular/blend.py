@@ -20,11 +20,11 @@ from .._function import expansion, precision
 from . import frames, joint, parts, saved_columns, shapley, sparse
 from .columns import Columns
 from .encoding import ExportedPart
+from .error_model import ErrorModel
+from .error_model_v2 import ErrorModelV2
 from .output import Output
 from .parts import Part
 from .query import Query
-from .spread import Spread
-from .spread_v2 import SpreadV2
 
 if TYPE_CHECKING:
     import torch
@@ -33,7 +33,8 @@ FORMAT = "rkbs.Blend"
 # The most values of bases (rows times bases) in one batch. A category expands to many bases, so
 # expanding all rows at once could fill the memory.
 _BATCH_VALUES = 2**21
-# The most rows in one query of a `Spread`, which computes up to a thousand features for each row.
+# The most rows in one query of an `ErrorModel`, which computes up to a thousand features for
+# each row.
 _QUERY_ROWS = 2048
 # The precision of an export whose needs were never judged. It is safe for any function.
 _DOUBLE_PRECISION = precision.Needs(interface=True, layers=True)
@@ -59,7 +60,7 @@ class Blend:
 
     _columns: Columns
     parts: tuple[Part, ...]
-    _spread: Spread | SpreadV2 | None = None
+    _error_model: ErrorModel | ErrorModelV2 | None = None
     _needs: precision.Needs = _DOUBLE_PRECISION
     _output: Output = field(default_factory=Output)
     _background: Array | None = None  # The default rows of `explain`, as `encode` gives them.
@@ -204,9 +205,9 @@ class Blend:
             (1, 2)
         """
         coverage = checks.number("coverage", coverage, 0, 1)
-        spread = self._known_spread()
+        errors = self._known_errors()
         queries, one = self._queries(X, offset, threads)
-        ends = [spread.interval(query, coverage) + query.shifts[:, :, None] for query in queries]
+        ends = [errors.interval(query, coverage) + query.shifts[:, :, None] for query in queries]
         return self._shaped(np.concatenate(ends), one)
 
     def std(self, X: Any, threads: int | None = None, *, offset: ArrayLike | None = None) -> Array:
@@ -230,9 +231,9 @@ class Blend:
             >>> bool(f.std([[2.5]])[0] < f.std([[50.0]])[0])
             True
         """
-        spread = self._known_spread()
+        errors = self._known_errors()
         queries, one = self._queries(X, offset, threads)
-        return self._shaped(np.concatenate([spread.std(query) for query in queries]), one)
+        return self._shaped(np.concatenate([errors.std(query) for query in queries]), one)
 
     def covariance(
         self, X: Any, threads: int | None = None, *, offset: ArrayLike | None = None
@@ -257,8 +258,8 @@ class Blend:
             >>> f.covariance(X[:3]).shape
             (3, 3)
         """
-        spread = self._joint_spread()
-        covariance = joint.covariance(spread, self._queries(X, offset, threads)[0])
+        errors = self._joint_errors()
+        covariance = joint.covariance(errors, self._queries(X, offset, threads)[0])
         return covariance[:, :, 0] if self.parts[0].function.vector else covariance
 
     def sample(
@@ -296,9 +297,9 @@ class Blend:
             (3, 5)
         """
         count, seed = checks.integer("n_samples", n_samples, 1), checks.integer("seed", seed, 0)
-        spread = self._joint_spread()
+        errors = self._joint_errors()
         queries, one = self._queries(X, offset, threads)
-        return self._shaped(joint.sample(spread, queries, count, seed), one)
+        return self._shaped(joint.sample(errors, queries, count, seed), one)
 
     def explain(
         self, X: Any, background: Any = None, threads: int | None = None
@@ -459,9 +460,12 @@ class Blend:
         An interval may need more columns than a prediction, since the noise model and the posterior
         variance have inputs of their own.
         """
-        if not isinstance(self._spread, Spread):
+        if not isinstance(self._error_model, ErrorModel):
             return self._columns
-        noise, posterior = self._spread.calibration.noise, self._spread.calibration.posterior
+        noise, posterior = (
+            self._error_model.calibration.noise,
+            self._error_model.calibration.posterior,
+        )
         return self._columns.with_unused_optional(
             [*parts.nonconstant_ramps(self.parts + noise), posterior.ramps]
         )
@@ -504,18 +508,18 @@ class Blend:
         values = values[:, 0] if self.parts[0].function.vector else values
         return values[0] if one else values
 
-    def _known_spread(self) -> Spread | SpreadV2:
-        if self._spread is None:
+    def _known_errors(self) -> ErrorModel | ErrorModelV2:
+        if self._error_model is None:
             raise ValueError(
                 "This model knows nothing of its errors. They come from a regressor's "
                 "cross-validation, so leave out lam or scale."
             )
-        return self._spread
+        return self._error_model
 
-    def _joint_spread(self) -> Spread:
-        if not isinstance(spread := self._known_spread(), Spread):
+    def _joint_errors(self) -> ErrorModel:
+        if not isinstance(errors := self._known_errors(), ErrorModel):
             raise ValueError("A model of release 0.2.0 knows no correlations. Fit it again.")
-        return spread
+        return errors
 
     def _queries(
         self, X: Any, offset: ArrayLike | None, threads: int | None
@@ -573,7 +577,7 @@ class Blend:
             "columns": saved_columns.store(self._columns.each, write),
             "named": self._columns.named,
             "parts": parts.store(self.parts, write),
-            "spread": self._spread and self._spread.store(npz.within("spread", write)),
+            "spread": self._error_model and self._error_model.store(npz.within("spread", write)),
             "float64": self._needs.header(),
             **self._output.store(),
             **shapley.store_background(self._background, write),
@@ -604,18 +608,18 @@ def with_background_and_precision(f: Blend, background: Array, sample: Array) ->
 
 def restored(header: npz.Header, read: npz.Reader) -> Blend:
     """Reads the blend in a saved file of any version."""
-    named, spread_header = checks.flag("named", header["named"]), header["spread"]
+    named, errors_header = checks.flag("named", header["named"]), header["spread"]
     columns = Columns(saved_columns.restored(header, read), named)
     terms = parts.restored(header["parts"], read, len(columns.owners))
     # Files of version 2 have intervals of an earlier form, with no calibration.
-    form = Spread if spread_header and "calibration" in spread_header else SpreadV2
-    spread = spread_header and form.restored(
-        spread_header, npz.within("spread", read), columns, terms
+    form = ErrorModel if errors_header and "calibration" in errors_header else ErrorModelV2
+    errors = errors_header and form.restored(
+        errors_header, npz.within("spread", read), columns, terms
     )
     needs = precision.Needs.restored(header["float64"])
     output = Output.restored(header, terms[0].function.space.outputs)
     background = shapley.restored_background(header, read, columns)
-    return Blend(columns, terms, spread or None, needs or _DOUBLE_PRECISION, output, background)
+    return Blend(columns, terms, errors or None, needs or _DOUBLE_PRECISION, output, background)
 
 
 @dataclass(frozen=True)

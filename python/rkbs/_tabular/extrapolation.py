@@ -50,7 +50,7 @@ def straight_trend(
 class Extrapolation(NamedTuple):
     """The range of each base in training, and the size of the errors beyond that range.
 
-    `far_errors` and `drifts` are in multiples of `Spread.unit`.
+    `far_errors` and `drifts` are in multiples of `ErrorModel.unit`.
 
     Attributes:
         low: The least value of each base.
@@ -121,7 +121,7 @@ class Extrapolation(NamedTuple):
         return distances
 
     def variance(self, bases: Array) -> Array:
-        """The variance from extrapolating, in squares of `Spread.unit`: shape (m, t).
+        """The variance from extrapolating, in squares of `ErrorModel.unit`: shape (m, t).
 
         It is zero within the range of the training data.
         """

@@ -15,7 +15,7 @@ from . import cells
 from .cells import EXACT_INTEGERS, Cells
 
 # The largest absolute value that the data may have. Differences of such values are still finite.
-LARGEST = 1e300
+LARGEST_VALUE = 1e300
 # The most names or levels that a message lists. They fill a few lines.
 _LISTED = 30
 
@@ -121,8 +121,8 @@ def read(X: Any) -> Frame:
 
 def check_finite(values: Array, names: tuple[str, ...] | None, first_row: int = 0) -> None:
     """Refuses infinite and enormous values, but not NaN. The rows are numbered from `first_row`."""
-    if np.fmax.reduce(np.abs(values), axis=None) > LARGEST:
-        row, column = np.argwhere(np.abs(values) > LARGEST)[0]
+    if np.fmax.reduce(np.abs(values), axis=None) > LARGEST_VALUE:
+        row, column = np.argwhere(np.abs(values) > LARGEST_VALUE)[0]
         raise ValueError(
             f"{label(names, column)} has the value {values[row, column]:.3g} in row "
             f"{first_row + row}. Replace infinity and such by NaN, which stands for a missing "

@@ -16,7 +16,7 @@ class GridAxis(NamedTuple):
     Attributes:
         base: The position of the base.
         knots: The values that the base took, in ascending order.
-        errors: The error midway between each knot and the next, in multiples of `Spread.unit`:
+        errors: The error midway between each knot and the next, in multiples of `ErrorModel.unit`:
             shape (knots - 1, t).
     """
 
@@ -25,7 +25,7 @@ class GridAxis(NamedTuple):
     errors: Array
 
     def variance(self, bases: Array) -> Array:
-        """The variance from interpolating, in squares of `Spread.unit`: shape (m, t).
+        """The variance from interpolating, in squares of `ErrorModel.unit`: shape (m, t).
 
         The standard deviation is half a sine in each cell. Like an interpolant's error, it vanishes
         at the knots, and it is largest midway between them.

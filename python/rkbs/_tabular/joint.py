@@ -1,6 +1,6 @@
 """The joint normal distribution of the errors at several rows.
 
-Each row has the variance that `Spread.std` gives. The part of that variance that comes from the
+Each row has the variance that `ErrorModel.std` gives. The part of that variance that comes from the
 noise and from imputation is independent between rows. The rest has the correlations of the
 posterior of the blend's Gaussian process. Outputs are independent of each other.
 """
@@ -12,13 +12,13 @@ import numpy as np
 
 from .._base import checks
 from .._base.checks import Array
+from .error_model import ErrorModel
 from .query import Query
-from .spread import Spread
 
 
-def covariance(spread: Spread, queries: Iterable[Query]) -> Array:
+def covariance(errors: ErrorModel, queries: Iterable[Query]) -> Array:
     """The covariance of all the queries' rows: shape (m, m, t)."""
-    batches = [_components(spread, query) for query in queries]
+    batches = [_components(errors, query) for query in queries]
     independent, correlated, factor = map(np.concatenate, zip(*batches, strict=True))
     shape, rows = (len(factor), *correlated.shape), np.arange(len(factor))
     checks.result_size("The covariance", shape, "Pass fewer rows, or draw samples.")
@@ -27,18 +27,18 @@ def covariance(spread: Spread, queries: Iterable[Query]) -> Array:
     return result
 
 
-def sample(spread: Spread, queries: Iterable[Query], count: int, seed: int) -> Array:
+def sample(errors: ErrorModel, queries: Iterable[Query], count: int, seed: int) -> Array:
     """Draws of the targets at all the queries' rows: shape (m, t, count).
 
     The correlated error comes from random functions that do not depend on the rows. The seed of the
     independent error includes a checksum of the rows, so that calls for different rows get
     different noise.
     """
-    shape = spread.calibration.posterior.explained.shape[1], len(spread.unit), count
+    shape = errors.calibration.posterior.explained.shape[1], len(errors.unit), count
     checks.result_size("The random weights", shape, "Draw fewer samples at a time.")
     weights, draws = np.random.default_rng(seed).standard_normal(shape), []
     for number, query in enumerate(queries):
-        independent, correlated, factor = _components(spread, query)
+        independent, correlated, factor = _components(errors, query)
         functions = np.tensordot(factor, weights, 1)
         rng = np.random.default_rng([seed, number, zlib.crc32(query.numbers.tobytes())])
         errors = correlated[:, :, None] * functions
@@ -47,13 +47,13 @@ def sample(spread: Spread, queries: Iterable[Query], count: int, seed: int) -> A
     return np.concatenate(draws)
 
 
-def _components(spread: Spread, query: Query) -> tuple[Array, Array, Array]:
+def _components(errors: ErrorModel, query: Query) -> tuple[Array, Array, Array]:
     """The standard deviations of the independent and the correlated error, and a matrix F.
 
     F has a row for each row of the query, and F @ F.T is the correlation matrix of the correlated
     error.
     """
-    total, independent = spread.deviations(query)
+    total, independent = errors.deviations(query)
     # This is sqrt(total² - independent²), factored so that no square can overflow.
     correlated = np.sqrt(np.maximum(total - independent, 0.0)) * np.sqrt(total + independent)
-    return independent, correlated, spread.calibration.correlation_factor(query.bases)
+    return independent, correlated, errors.calibration.correlation_factor(query.bases)

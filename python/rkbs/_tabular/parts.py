@@ -16,7 +16,7 @@ from .encoding import LARGEST_LOG, Ramps
 
 # The log weight that an exponential part has for an output to which it adds nothing. It stands in
 # for log(0), and is far below -LARGEST_LOG.
-VANISHING = -1e4
+LOG_OF_ZERO = -1e4
 
 
 class Part(NamedTuple):

@@ -8,7 +8,7 @@ from .columns import Columns
 
 
 class Query(NamedTuple):
-    """A batch of m rows, with what a `Spread` needs to know of a blend that has t outputs.
+    """A batch of m rows, with what an `ErrorModel` needs to know of a blend that has t outputs.
 
     Attributes:
         columns: The blend's columns.
@@ -16,8 +16,8 @@ class Query(NamedTuple):
         bases: The rows, expanded to their bases.
         predictions: The blend's values without any offset: shape (m, t).
         exposures: The exponential of the offset under a log link, and otherwise 1.
-        shifts: The offset under the identity link, and otherwise 0. A `Spread` ignores it, and the
-            caller adds it to the results.
+        shifts: The offset under the identity link, and otherwise 0. An `ErrorModel` ignores it,
+            and the caller adds it to the results.
         predict: Evaluates the blend at other rows of bases.
         part_values: Computes the value of each of the blend's parts: shape (parts, m, t).
         threads: How many threads to use, or None for the default.

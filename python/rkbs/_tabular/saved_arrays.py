@@ -9,11 +9,11 @@ from .._base import checks
 from .._base.checks import Array
 from .._formats import npz
 from .encoding import Ramps
-from .frames import LARGEST
+from .frames import LARGEST_VALUE
 
 
 def array(read: npz.Reader, name: str, *shape: int) -> Array:
-    return checks.real_array(name, read(name, shape), 10 * LARGEST)
+    return checks.real_array(name, read(name, shape), 10 * LARGEST_VALUE)
 
 
 def positions(name: str, values: Any, count: int) -> NDArray[np.intp]:

@@ -9,10 +9,10 @@ from numpy.typing import NDArray
 from .._base.budget import Budget
 from .._function.expansion import Expansion, among_outputs, replaced
 from .._tabular.blend import Blend, with_labels
+from .._tabular.error_model import ErrorModel
 from .._tabular.members import Members
 from .._tabular.output import Output
 from .._tabular.parts import native
-from .._tabular.spread import Spread
 from ._data.study import Study
 from ._fitting import Member
 from ._trends import trend_part
@@ -47,7 +47,7 @@ class Classes(NamedTuple):
         return replaced(f, intercept=np.where(absent, _ABSENT_CLASS_SCORE, f.intercept))
 
 
-def assembled(members: list[Member], study: Study, errors: Spread | None = None) -> Blend:
+def assembled(members: list[Member], study: Study, errors: ErrorModel | None = None) -> Blend:
     """Returns the members' weighted sum, as a function of the raw columns in the targets' units.
 
     The targets were shifted before the fit, and the shift must be added back. An exponential part
@@ -75,8 +75,8 @@ def assembled(members: list[Member], study: Study, errors: Spread | None = None)
         parts[first] = parts[first]._replace(function=replaced(f, intercept=f.intercept + shift))
         member_shifts[owners[first]] -= shift / np.where(weight, weight, 1)
     member_layout = Members(np.array(owners), weights / weights.sum(axis=0), member_shifts)
-    spread = errors.with_members(member_layout) if errors else None
-    return Blend(study.columns, tuple(parts), spread, _output=Output.of(targets.loss))
+    errors = errors.with_members(member_layout) if errors else None
+    return Blend(study.columns, tuple(parts), errors, _output=Output.of(targets.loss))
 
 
 def with_trends(blend: Blend, study: Study, budget: Budget) -> Blend:

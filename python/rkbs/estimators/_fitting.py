@@ -8,7 +8,7 @@ import numpy as np
 
 from .._base.budget import Budget
 from .._base.checks import Array
-from .._tabular.spread import Spread
+from .._tabular.error_model import ErrorModel
 from ..solution import Solution
 from ._candidates.network import Network
 from ._candidates.protocol import Choice, Model, Stage
@@ -18,7 +18,7 @@ from ._selection.comparison import Plan, Selection, replay_recipe
 from ._selection.time_budget import PHASE_SHARE, within_time
 from ._solving import Solver
 from ._tasks.workers import Workers
-from ._uncertainty.intervals import learned_errors, updated_spread
+from ._uncertainty.intervals import learned_errors, updated_errors
 
 # A blend has about this many models. More would slow down each prediction, and would hardly reduce
 # its variance.
@@ -53,7 +53,7 @@ class Fit(NamedTuple):
 
     members: list[Member]
     complete: bool = True  # Whether the time was enough for the whole fit.
-    errors: Spread | None = None  # The predictive distribution of a cross-validated regressor.
+    errors: ErrorModel | None = None  # The predictive distribution of a cross-validated regressor.
     solution: Solution | None = None  # It is set if one problem was solved, and not then pruned.
     status: str = "converged"
 
@@ -68,20 +68,20 @@ def select_and_fit(
     """
     if request.direct:
         return _direct(study, request, workers), None
-    limited = workers.share(PHASE_SHARE if request.plan.single else 1)
-    comparing = limited.share(PHASE_SHARE).during(0, 0.6)
+    limited = workers.with_time_share(PHASE_SHARE if request.plan.single else 1)
+    comparing = limited.with_time_share(PHASE_SHARE).with_progress_span(0, 0.6)
     if request.recipe:
         selection, complete = replay_recipe(study, request.recipe, comparing), True
     else:
         selection, complete = within_time(study, request.plan, comparing)
-    finishing = limited.share(PHASE_SHARE).during(0.6, 0.9)
+    finishing = limited.with_time_share(PHASE_SHARE).with_progress_span(0.6, 0.9)
     members = _on_all_rows(
         selection.study, _starting_members(selection, request.plan), Stage.FINISHING, finishing
     )
     errors = None
     if not study.targets.loss.labels:
         factors = _balancing_factors(study, members, limited.budget)
-        errors = learned_errors(selection.scaled_by(factors), limited.during(0.9, 1))
+        errors = learned_errors(selection.scaled_by(factors), limited.with_progress_span(0.9, 1))
     fit = Fit(members, complete and not limited.budget.expired, errors)
     return _solved_and_pruned(study, fit, request, workers.budget), selection
 
@@ -96,7 +96,7 @@ def continued(study: Study, fit: Fit, growth: float, request: Request, workers: 
     members = [member._replace(lam=member.lam * factor) for member in fit.members]
     if not request.solve:
         members = _on_all_rows(study, members, Stage.UPDATING, workers)
-    fit = Fit(members, not workers.budget.expired, fit.errors and updated_spread(fit.errors, study))
+    fit = Fit(members, not workers.budget.expired, fit.errors and updated_errors(fit.errors, study))
     return _solved_and_pruned(study, fit, request, workers.budget)
 
 
@@ -179,7 +179,7 @@ def _direct(study: Study, request: Request, workers: Workers) -> Fit:
     if budget.seconds < math.inf:
         # A solve that runs out of time may have found almost nothing, so a quick rough fit is made
         # first, as a fallback.
-        limited = workers.share(1 - PHASE_SHARE)
+        limited = workers.with_time_share(1 - PHASE_SHARE)
         selection = within_time(study, plan._replace(candidates=plan.candidates[:1]), limited)[0]
         known = members_of(selection, 0)[0].model
         assert isinstance(known, Network)

@@ -194,7 +194,7 @@ class RKBSRegressor(MultiOutputMixin, RegressorMixin, RKBSEstimator):
         """
         with self._fitting() as workers:
             loss, (X, y) = self._loss(), self._validated(X, y, numeric=True)
-            y = checks.real_array("y", y, frames.LARGEST)
+            y = checks.real_array("y", y, frames.LARGEST_VALUE)
             Y, weights = y.reshape(len(y), -1), checks.row_weights(sample_weight, len(y))
             if gradients is not None and not isinstance(loss, Squared):
                 raise ValueError(f'gradients need loss="squared", and not the {loss.name} loss.')

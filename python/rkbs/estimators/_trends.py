@@ -92,7 +92,7 @@ def _axes_to_check(study: Study) -> list[Axis]:
     If there are more than MOST_PROFILES, it keeps the ones most associated with the targets.
     """
     X, Y, _ = study.sample(study.whole, SAMPLE_ROWS).within(study.table)
-    axes = [axis for axis in study.encoder.axes.values() if study.is_unbounded(axis.source)]
+    axes = [axis for axis in study.encoder.axes.values() if study.is_number_or_time(axis.source)]
     axes = [
         axis for axis in axes if np.count_nonzero(np.diff(axis.values)) >= _SETTINGS.grid_points / 2
     ]

@@ -15,7 +15,7 @@ from ..._base.budget import Budget
 from ..._base.checks import Array
 from ..._solver.iterate import Iterate
 from ..._tabular.encoding import Ramps
-from .._data.encodings import Encoder, Feature, chosen_from
+from .._data.encodings import Encoder, Feature, select_features
 from .._data.table import Indices
 from .bundles import Bundles
 
@@ -136,7 +136,7 @@ def relevance_scaled(straight: Ramps, guide: Guide) -> Ramps:
     """Returns the straight inputs that matter, each multiplied by its relevance."""
     scales = relevances(guide.pooled_gains)
     kept = np.flatnonzero(scales)
-    ramps = chosen_from(straight, kept)
+    ramps = select_features(straight, kept)
     return ramps._replace(width=ramps.width / scales[kept, None])
 
 

@@ -280,7 +280,7 @@ class NetworkCandidate:
 
     def lams(self, study: Study, rows: int | None, budget: Budget) -> tuple[float, ...]:
         """Returns a geometric path that starts near the largest lam at which an atom is used."""
-        study, train = study.seen_by(0), study.fold(0, rows).train
+        study, train = study.for_fold(0), study.fold(0, rows).train
         problem = self.unfitted(study, 0, budget).rough_problem(study, train, 1.0, budget)
         top = largest_lam(Pool.of(problem, study.seed), _LOOSE, budget) / study.lam_factor(train)
         return (

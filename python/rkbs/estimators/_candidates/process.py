@@ -15,8 +15,8 @@ from ..._function.expansion import among_outputs, replaced
 from ..._losses import Squared
 from ..._tabular import parts
 from ..._tabular.encoding import Ramps
-from .._data.encodings import chosen_from, limited
-from .._data.scaling import target_units
+from .._data.encodings import limited, select_features
+from .._data.scaling import target_scaling
 from .._data.study import Study
 from .._data.table import AnyTable, GradientTable, Indices, Subset, Table
 from .._data.targets import Targets
@@ -149,7 +149,7 @@ class Process:
             if sign:
                 # An exponential part is weighted by adding the weight's logarithm to its intercept.
                 with np.errstate(divide="ignore"):
-                    logs = np.maximum(np.log(share), parts.VANISHING)
+                    logs = np.maximum(np.log(share), parts.LOG_OF_ZERO)
                 f = replaced(f, intercept=f.intercept + logs, vector=targets.vector)
             else:
                 scaled = targets.unscaled(f, share)
@@ -187,7 +187,7 @@ class Process:
                 of_neglected_bases = np.isin(self.ramps.source, neglected.source)
                 prior = prior.with_least_slope(of_neglected_bases, LEAST_SIZE)
                 f = posterior_mean(prior, table, study.seed, budget, least_noise)
-        ramps = chosen_from(self.ramps, prior.relevant)
+        ramps = select_features(self.ramps, prior.relevant)
         if stage is not Stage.COMPARING and prior.noise < _SETTINGS.low_noise:
             ramps = limited(ramps, *trusted_range(f, table.X[:, prior.relevant], budget))
         f = replaced(f, intercept=shift, output_scale=spread)
@@ -301,7 +301,7 @@ def _radial_fit(study: Study, outputs: Indices, sign: int, budget: Budget) -> _R
     """Learns each radial kernel in turn, starting from the one before, and returns the best."""
     rows = _likelihood_rows(study)
     table, shift, spread = _standardised(study, rows, study.encoder.sharp, outputs, sign)
-    priors = [Prior.likeliest(table, _SETTINGS.cold_steps, budget)]
+    priors = [Prior.maximum_likelihood(table, _SETTINGS.cold_steps, budget)]
     for kernel in (RADIAL_KERNELS if study.gradients is None else gradients.KERNELS)[1:]:
         priors.append(priors[-1].with_kernel(kernel).learned(table, _SETTINGS.warm_steps, budget))
     values = [prior.negative_log_likelihood(table) for prior in priors]
@@ -356,7 +356,9 @@ def _learned_afresh(study: Study, table: AnyTable, kernel: str, budget: Budget) 
         gaussian = _learned_afresh(study, table, "gaussian", budget)
         return gaussian.with_kernel(kernel).learned(table, _SETTINGS.cold_steps, budget)
     key = "prior", kernel, joblib.hash(table)
-    return study.cached(key, lambda: Prior.likeliest(table, _SETTINGS.cold_steps, budget, kernel))
+    return study.cached(
+        key, lambda: Prior.maximum_likelihood(table, _SETTINGS.cold_steps, budget, kernel)
+    )
 
 
 def _signs(study: Study, outputs: Indices) -> tuple[int, ...]:
@@ -375,7 +377,7 @@ def _standardised(
     """
     bases, Y, weights = rows.within(study.table)
     Y = np.log(sign * study.raw_targets[rows.rows][:, outputs]) if sign else Y[:, outputs]
-    shift, spread = target_units(Y, weights, robust=False)
+    shift, spread = target_scaling(Y, weights, robust=False)
     Y = (Y - shift) / np.where(spread, spread, 1)
     X = parts.features(ramps, bases)
     if (G := study.usable_gradients) is None:
@@ -405,7 +407,7 @@ def _as_scaled_targets(Z: Array, sign: int, targets: Targets, outputs: Indices) 
 
 def _sampled(study: Study, rows: Subset, table: AnyTable, count: int) -> AnyTable:
     """Returns a random sample of at most `count` rows of `table`, which is the table of `rows`."""
-    first_by_rank = np.argsort(study.ranks[rows.rows])[: _affordable_rows(study, count)]
+    first_by_rank = np.argsort(study.sampling_order[rows.rows])[: _affordable_rows(study, count)]
     return table.take(np.sort(first_by_rank))
 
 

@@ -137,7 +137,7 @@ class Choice(NamedTuple):
         """Returns the model that is trained on the fold. The study caches each step of the path."""
 
         def fit() -> Model:
-            step, own = len(self.lams) - 1, study.seen_by(fold)
+            step, own = len(self.lams) - 1, study.for_fold(fold)
             if step:
                 before = self.until(step - 1).model(study, fold, budget)
             else:

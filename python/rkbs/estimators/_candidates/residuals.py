@@ -20,7 +20,7 @@ from ..._solver.iterate import Iterate
 from ..._solver.problem import Atoms
 from ..._tabular import parts
 from ..._tabular.encoding import Ramps
-from .._data.encodings import chosen_from
+from .._data.encodings import select_features
 from .._data.study import Study
 from .._data.table import Indices, Subset
 from .bundles import FALSE_ALARMS
@@ -83,7 +83,7 @@ def neglected_inputs(
     bins = study.cached(("bins", rows.rows.tobytes()), lambda: _binned(features))
     p_values = _p_values(bins, C, rows.weights)
     found = np.flatnonzero(faint & (p_values < FALSE_ALARMS / len(p_values)))
-    return chosen_from(plain, found, 1 / spreads[found]) if len(found) else None
+    return select_features(plain, found, 1 / spreads[found]) if len(found) else None
 
 
 def with_main_effects(iterate: Iterate, count: int, budget: Budget) -> Atoms:

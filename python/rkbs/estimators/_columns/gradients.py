@@ -23,7 +23,7 @@ def checked_gradients(given: Any, columns: Columns, rows: int, outputs: int) -> 
         )
     G = G.reshape(rows, outputs, count).transpose(0, 2, 1).copy()
     # This refuses infinite and enormous values. NaN is allowed, and marks an unknown derivative.
-    checks.real_array("gradients", np.where(np.isnan(G), 0.0, G), frames.LARGEST)
+    checks.real_array("gradients", np.where(np.isnan(G), 0.0, G), frames.LARGEST_VALUE)
     for j, column in enumerate(columns.each):
         if column.kind == "number":
             continue

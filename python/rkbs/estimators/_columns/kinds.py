@@ -28,7 +28,7 @@ def infer_columns(frame: frames.Frame, categorical: Any, weights: Array) -> Colu
     """Decides how each column of the frame is read.
 
     Levels, clocks and cycles are learned from the rows of positive weight. A category gets its
-    one-hot flags here, and `with_means` adds any target means later.
+    one-hot flags here, and `with_target_means` adds any target means later.
     """
     names = frame.names or tuple(f"x{j}" for j in range(frame.shape[1]))
     if len(set(names)) < len(names):

@@ -22,7 +22,7 @@ from ..._base.checks import Array
 from ..._tabular.encoding import SHARP, STRAIGHT, Ramps
 from ..._tabular.parts import features
 from .samples import QUANTILE_ROWS
-from .scaling import LEAST_FLAG_SPREAD, input_units, is_rounding
+from .scaling import LEAST_FLAG_SPREAD, input_scaling, is_rounding
 from .table import Indices, Table
 
 
@@ -233,7 +233,7 @@ class Encoder:
     @cached_property
     def straight(self) -> Ramps:
         """The bases, only shifted and scaled. An Expansion can represent no other encoding."""
-        shift, spread = input_units(self.table.X[:, self.used], self.table.weights)
+        shift, spread = input_scaling(self.table.X[:, self.used], self.table.weights)
         kept = np.flatnonzero(spread) if spread.any() else np.arange(1)
         zeros, live = np.zeros(len(kept)), spread[kept, None] > 0
         width = np.where(live, spread[kept, None], 1.0)
@@ -255,7 +255,7 @@ class Encoder:
         marks_missing = ~ramps.height.any(axis=1)
         ramps = ramps._replace(missing=np.where(marks_missing, 1.0, self._at(ramps, medians)))
         X, _, weights = self.table.take(slice(None, None, 1 + len(self.table.X) // QUANTILE_ROWS))
-        shift, spread = input_units(features(ramps, X), weights)
+        shift, spread = input_scaling(features(ramps, X), weights)
         binary = np.array([feature.flag or feature.step for feature in chosen])
         spread = np.where(binary & (spread > 0), np.maximum(spread, LEAST_FLAG_SPREAD), spread)
         relevances = np.array([feature.relevance for feature in chosen])
@@ -296,7 +296,7 @@ def input_directions(ramps: Ramps, directions: Array) -> Array:
     return directions[ramps.source] * ramps.height.any(axis=1)
 
 
-def chosen_from(ramps: Ramps, features: Indices, factors: Array | float = 1.0) -> Ramps:
+def select_features(ramps: Ramps, features: Indices, factors: Array | float = 1.0) -> Ramps:
     """Returns the features at the given indices, each multiplied by its factor."""
     some = Ramps._make([*(array[features] for array in ramps[:-1]), ramps.softness])
     missing, offset = some.missing * factors, some.offset * factors

@@ -12,7 +12,7 @@ from .._columns.gradients import checked_gradients
 from .folds import Given, make_folds
 from .study import Study
 from .table import Indices, Table
-from .target_means import with_means
+from .target_means import with_target_means
 from .targets import Targets
 
 
@@ -69,7 +69,9 @@ class Intake(NamedTuple):
         scaled = table._replace(Y=targets.scaled(table))
         exposures = targets.exposures(offsets, scaled.Y.shape)
         rates = scaled._replace(Y=scaled.Y / exposures)
-        columns, bases, means = with_means(columns, rates, folds, groups, exposures.mean(axis=1))
+        columns, bases, means = with_target_means(
+            columns, rates, folds, groups, exposures.mean(axis=1)
+        )
         targets = replace(targets, counted=bool((given.weights == 1).all()))
         study = Study.of(scaled._replace(X=bases), targets, folds, seed, groups)
         return replace(

@@ -49,7 +49,7 @@ def is_rounding(distinct: Array) -> bool:
     return bool(single or extent <= _ROUNDING * size)
 
 
-def input_units(X: Array, weights: Array) -> tuple[Array, Array]:
+def input_scaling(X: Array, weights: Array) -> tuple[Array, Array]:
     """Returns each column's centre and spread. The spread of a constant column is 0.
 
     These are the mean and the standard deviation, with three exceptions. The spread is smaller for
@@ -64,7 +64,7 @@ def input_units(X: Array, weights: Array) -> tuple[Array, Array]:
     return median + np.clip(mean, -spread, spread), spread
 
 
-def target_units(Y: Array, weights: Array, robust: bool) -> tuple[Array, Array]:
+def target_scaling(Y: Array, weights: Array, robust: bool) -> tuple[Array, Array]:
     """Returns each target's centre and spread. With `robust`, an outlier's size affects neither."""
     median, bulk = _median_and_bulk(Y, weights)
     mean, spread, _ = _moments(Y, weights, median)

@@ -79,7 +79,7 @@ class Study:
         return Encoder(table, self.used, self.directions)
 
     @cached_property
-    def ranks(self) -> Indices:
+    def sampling_order(self) -> Indices:
         """Each row's position in a random order. A sample takes the rows that come first.
 
         For a classifier, one row of each class from each fold's training rows is put in front, so
@@ -119,7 +119,7 @@ class Study:
             self._cache[key] = compute()
         return self._cache[key]
 
-    def seen_by(self, fold: int) -> "Study":
+    def for_fold(self, fold: int) -> "Study":
         """Returns the study with target means that use none of the fold's held-out targets."""
         if (means := self.fold_means) is None:
             return self
@@ -147,7 +147,7 @@ class Study:
     def raw_targets(self) -> Array:
         return self.targets.raw(self.table.Y) if self.given_targets is None else self.given_targets
 
-    def is_unbounded(self, base: int) -> bool:
+    def is_number_or_time(self, base: int) -> bool:
         """Whether the base is a number or a date's seconds, and not a sine or a category's base."""
         assert self.columns
         owners = self.columns.owners
@@ -167,7 +167,7 @@ class Study:
         return Fold(self.sample(train, rows), self.sample(test, SAMPLE_ROWS)) if rows else fold
 
     def sample(self, part: Subset, rows: int) -> Subset:
-        return part.sample(rows, self.ranks)
+        return part.sample(rows, self.sampling_order)
 
     def narrowed(self, folds: list[Fold], whole: Subset, used: Indices) -> "Study":
         """Returns the study with these folds, final rows and bases, and with an empty cache."""

@@ -30,7 +30,7 @@ class FoldMeans(NamedTuple):
     values: list[Array]
 
 
-def with_means(
+def with_target_means(
     columns: Columns,
     table: Table,
     folds: list[Fold],

@@ -11,7 +11,7 @@ from ..._base.checks import Array
 from ..._function.expansion import Expansion, replaced
 from ..._losses import Absolute, Frobenius, Huber, Loss, Quantile, Squared
 from ..._solver.outliers import within_reach
-from .scaling import target_units
+from .scaling import target_scaling
 from .table import Indices, Subset, Table
 
 # Up to this many outputs get a model each. More outputs share one model, since every separate model
@@ -71,7 +71,7 @@ class Targets:
         if loss.logarithmic:
             spread = np.einsum("j,jk", weights / weights.sum(), Y)
         elif loss.conjugate and not loss.labels:
-            shift, spread = target_units(Y, weights, not isinstance(loss, Squared | Frobenius))
+            shift, spread = target_scaling(Y, weights, not isinstance(loss, Squared | Frobenius))
         return cls(loss, shift, spread, vector)
 
     def scaled(self, table: Table) -> Array:

@@ -20,7 +20,7 @@ Objective = Callable[[Array], tuple[float, Array]]
 
 # Under the kernel "factors", a quadratic penalty of this strength pulls the log scales towards
 # their mean, since a few rows say little about each of them.
-LIKENESS = 0.5
+SCALE_PENALTY = 0.5
 # The objective takes this value if the Cholesky factorisation fails. No true value is as high.
 _FAILED = 1e3
 # Exponents are clipped at this value. Lower ones would give denormal products, which are slow.
@@ -112,7 +112,7 @@ def factored(table: Table) -> Objective:
 
 def length_scale_penalty(log_scales: Array, observations: int) -> tuple[float, Array]:
     """Returns the penalty that pulls the log scales towards their mean, and its gradient."""
-    strength, centred = LIKENESS / observations, log_scales - log_scales.mean()
+    strength, centred = SCALE_PENALTY / observations, log_scales - log_scales.mean()
     return strength * float(centred @ centred) / 2, strength * centred
 
 

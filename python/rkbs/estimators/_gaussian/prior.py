@@ -106,7 +106,7 @@ class Prior(NamedTuple):
     gradient_noise: float = _SETTINGS.first_noise
 
     @classmethod
-    def likeliest(
+    def maximum_likelihood(
         cls, table: AnyTable, evaluations: int, budget: Budget, kernel: str = "gaussian"
     ) -> "Prior":
         """Returns the prior with this radial kernel that maximises the marginal likelihood.
@@ -173,7 +173,7 @@ class Prior(NamedTuple):
 
     def negative_log_likelihood(self, table: AnyTable) -> float:
         """Returns the objective that `learned` minimises, or 0 if all the targets are 0."""
-        objective, point, _ = self._search(table)
+        objective, point, _ = self._optimisation_problem(table)
         return objective(point)[0] if table.Y.any() else 0.0
 
     def covariance(self, X: Array) -> Array:
@@ -258,7 +258,7 @@ class Prior(NamedTuple):
             if budget.expired:
                 raise StopIteration
 
-        objective, start, bounds = self._search(table)
+        objective, start, bounds = self._optimisation_problem(table)
         tolerance = _SETTINGS.gradient_tolerances[self.shares is not None]
         options = {"maxfun": evaluations, "gtol": tolerance, "ftol": tolerance / 100}
         found = minimize(
@@ -275,7 +275,7 @@ class Prior(NamedTuple):
         return prior._replace(scales=scales, noise=noise, shares=shares)
 
     @property
-    def usual_frequencies(self) -> int:
+    def default_frequency_count(self) -> int:
         """The number of random frequencies that approximate a Gaussian kernel at this noise."""
         return next(count for noise, count in _SETTINGS.frequencies if self.noise <= noise)
 
@@ -286,7 +286,7 @@ class Prior(NamedTuple):
         Noise-free values and derivatives reveal the error of the approximation once they outnumber
         the frequencies, so the count is then doubled.
         """
-        count, most = self.usual_frequencies, _SETTINGS.frequencies[0][1]
+        count, most = self.default_frequency_count, _SETTINGS.frequencies[0][1]
         if count == most or isinstance(table, GradientTable):
             return 2 * most if table.observations > most else most
         if self.kernel == "factors":
@@ -314,7 +314,7 @@ class Prior(NamedTuple):
         weights = np.exp(log_weights - log_weights.max())
         return frequencies, np.sqrt(weights / weights.sum())
 
-    def _search(
+    def _optimisation_problem(
         self, table: AnyTable
     ) -> tuple[likelihood.Objective, Array, list[tuple[float, float]]]:
         """Returns the optimiser's objective, this prior as a point, and the bounds on a point.

@@ -83,15 +83,17 @@ def compared(study: Study, plan: Plan, workers: Workers) -> Selection:
     """Screens the candidates, runs the promising ones on all folds, and blends the best."""
     large = len(study.whole.rows) > _SETTINGS.large_rows
     max_rows = SAMPLE_ROWS if large else None
-    screened = _screened_paths(study, plan, max_rows, workers.during(0, 0.4 if large else 0.7))
+    screened = _screened_paths(
+        study, plan, max_rows, workers.with_progress_span(0, 0.4 if large else 0.7)
+    )
     paths = screened
     if study.observations < _SETTINGS.few_rows:
         paths = [path for path in paths if path.baseline][:1] or paths
     if large:
         study = with_fewer_folds(study)
-        paths = _finalists_on_all_rows(study, plan, paths, workers.during(0.4, 0.8))
+        paths = _finalists_on_all_rows(study, plan, paths, workers.with_progress_span(0.4, 0.8))
     promising = _worth_all_folds(study, paths, plan.single)
-    complete = on_all_folds(study, promising, workers.during(0.8 if large else 0.7, 1))
+    complete = on_all_folds(study, promising, workers.with_progress_span(0.8 if large else 0.7, 1))
     reported = _with_comparable_losses(complete, paths, screened)
     return Selection(study, _with_blend_weights(study, complete, plan.single), reported)
 
@@ -191,7 +193,7 @@ def _screened_paths(
     for candidate in (each for each in candidates if each.baseline):
         choice = Choice(candidate, candidate.lams(study, rows, workers.budget), rows)
         tasks = [(study, choice, fold) for fold in screening_folds(study)]
-        baselines.append(PathResult(choice, [workers.during(0, 0).map(trial, tasks)]))
+        baselines.append(PathResult(choice, [workers.with_progress_span(0, 0).map(trial, tasks)]))
     best_baseline = min((path.score for path in baselines), default=None)
     runner = PathRunner(study, rows, plan.lam, best_baseline)
     others = [each for each in candidates if not each.baseline]

@@ -132,7 +132,7 @@ def screening_folds(study: Study) -> range:
 
 def trial(study: Study, choice: Choice, fold: int, budget: Budget) -> Trial:
     """Trains the choice on one fold, unless its model is cached, and scores it."""
-    model, own = choice.model(study, fold, budget), study.seen_by(fold)
+    model, own = choice.model(study, fold, budget), study.for_fold(fold)
     train, test = study.fold(fold, choice.rows)
     held_out, trained = (model.predict(own, rows, budget) for rows in (test, train))
     scores = (

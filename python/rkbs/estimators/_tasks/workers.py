@@ -58,7 +58,7 @@ class Workers:
     _display: _Display
     _span: tuple[float, float] = (0.0, 1.0)  # The tasks fill this part of the progress bar.
 
-    def during(self, begin: float, end: float) -> "Workers":
+    def with_progress_span(self, begin: float, end: float) -> "Workers":
         """Returns workers whose tasks fill only a part of the present span of the progress bar.
 
         `begin` and `end` are fractions of that span.
@@ -66,7 +66,7 @@ class Workers:
         low, high = self._span
         return replace(self, _span=(low + begin * (high - low), low + end * (high - low)))
 
-    def share(self, fraction: float) -> "Workers":
+    def with_time_share(self, fraction: float) -> "Workers":
         """Returns workers that have only this fraction of the time that is left."""
         return replace(self, budget=self.budget.share(fraction))
 

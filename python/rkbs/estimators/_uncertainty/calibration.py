@@ -10,10 +10,10 @@ from ..._base.checks import Array
 from ..._function.expansion import Expansion, replaced
 from ..._space.space import Space
 from ..._tabular import parts
-from ..._tabular.frames import LARGEST
+from ..._tabular.error_model import Calibration, VarianceFunction
+from ..._tabular.frames import LARGEST_VALUE
 from ..._tabular.posterior import Posterior
 from ..._tabular.quantiles import LOG_ODDS
-from ..._tabular.spread import Calibration, VarianceFunction
 from .._data.encodings import far_value_ramps
 from .._data.folds import Fold, near_copies
 from .._data.study import Study
@@ -137,12 +137,12 @@ def likeliest_variance_function(targets: Array, held_out: HeldOut) -> VarianceFu
     """
     sizes = np.abs(targets)
     signs = np.where(targets.min(axis=0) >= 0, 1.0, np.where(targets.max(axis=0) <= 0, -1.0, 0.0))
-    least = sizes.min(axis=0, where=sizes > 0, initial=LARGEST)
+    least = sizes.min(axis=0, where=sizes > 0, initial=LARGEST_VALUE)
     floor, weights = np.where(signs, signs * least, 1.0), held_out.weights
 
     def negative_log_likelihood(power: float) -> Array:
         factors = VarianceFunction(power * np.abs(signs), floor)(held_out.predictions)
-        scale = np.average(np.abs(held_out.errors) / factors, 0, weights) + 1 / LARGEST
+        scale = np.average(np.abs(held_out.errors) / factors, 0, weights) + 1 / LARGEST_VALUE
         each = np.log(scale) + np.average(np.log(factors), 0, weights)
         return len(weights) * each + (_POWER_EVIDENCE if power else 0.0)
 
@@ -170,7 +170,7 @@ def _sizes(errors: Array) -> Array:
     sizes = np.abs(errors)
     typical = np.maximum(np.median(sizes, axis=0), _FLOOR_SHARE * np.quantile(sizes, 0.9, axis=0))
     sizes = np.minimum(sizes, np.where(typical, _CAP_MEDIANS * typical, np.inf))
-    return sizes + _FLOOR_SHARE * sizes.mean(axis=0) + 1 / LARGEST
+    return sizes + _FLOOR_SHARE * sizes.mean(axis=0) + 1 / LARGEST_VALUE
 
 
 def _noise_model(

@@ -15,10 +15,10 @@ from ..._tabular.encoding import Ramps
 from .._candidates.network import NetworkCandidate
 from .._candidates.process import Process
 from .._candidates.protocol import Model
-from .._data.encodings import chosen_from
+from .._data.encodings import select_features
 from .._data.folds import Fold
 from .._data.samples import PROBE_ROWS
-from .._data.scaling import target_units
+from .._data.scaling import target_scaling
 from .._data.study import Study
 from .._data.table import Indices, Table
 from .._data.targets import Targets
@@ -71,7 +71,7 @@ def gaussian_process(selection: Selection, budget: Budget) -> FeaturePrior:
     """
     for models, _ in sorted(_fold_models(selection), key=lambda pair: -pair[1].sum()):
         own = [
-            FeaturePrior(chosen_from(model.ramps, form.prior.relevant), form.prior.restricted())
+            FeaturePrior(select_features(model.ramps, form.prior.relevant), form.prior.restricted())
             for model in models
             if isinstance(model, Process)
             for form in model.forms
@@ -82,10 +82,10 @@ def gaussian_process(selection: Selection, budget: Budget) -> FeaturePrior:
             return sorted(own, key=lambda process: process.prior.noise)[len(own) // 2]
     study, ramps = selection.study, selection.study.encoder.plain
     bases, Y, weights = study.sample(study.whole, _LIKELIHOOD_ROWS).within(study.table)
-    shift, spread = target_units(Y, weights, True)
+    shift, spread = target_scaling(Y, weights, True)
     Y = ((Y - shift) / np.where(spread, spread, 1.0)).clip(-_OUTLIER, _OUTLIER)
     table = Table(parts.features(ramps, bases), Y, weights)
-    return FeaturePrior(ramps, Prior.likeliest(table, _EVALUATIONS, budget))
+    return FeaturePrior(ramps, Prior.maximum_likelihood(table, _EVALUATIONS, budget))
 
 
 def training_residuals(selection: Selection, Y: Array, budget: Budget) -> Array:
@@ -96,7 +96,7 @@ def training_residuals(selection: Selection, Y: Array, budget: Budget) -> Array:
     study, members, residuals = selection.study, _fold_models(selection), []
     for number, (train, _) in enumerate(study.folds):
         rows = study.sample(train, max(1, PROBE_ROWS // len(study.folds)))
-        own = study.seen_by(number)
+        own = study.for_fold(number)
         Z = sum(weight * models[number].predict(own, rows, budget) for models, weight in members)
         residuals.append(Y[rows.rows] - Z)
     return np.vstack(residuals)

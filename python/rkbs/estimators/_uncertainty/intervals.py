@@ -5,9 +5,9 @@ from dataclasses import replace
 import numpy as np
 
 from ..._base.checks import Array
-from ..._tabular.spread import Spread, Support
+from ..._tabular.error_model import ErrorModel, Support
 from .._data.samples import SAMPLE_ROWS
-from .._data.scaling import target_units
+from .._data.scaling import target_scaling
 from .._data.study import Study
 from .._data.table import Table
 from .._selection.comparison import Selection
@@ -25,30 +25,30 @@ from .variance import conditioned, held_out_variances, unconditioned
 _ROUNDING = 1e-12
 
 
-def updated_spread(spread: Spread, study: Study) -> Spread:
-    """Updates a spread for the rows of a warm start, without calibrating it again.
+def updated_errors(errors: ErrorModel, study: Study) -> ErrorModel:
+    """Updates an error model for the rows of a warm start, without calibrating it again.
 
     The posterior variance, the ranges and the signs of the targets are taken from the new table, so
     that the new rows no longer count as far from the data.
     """
-    calibration, (low, high) = spread.calibration, base_ranges(study)
+    calibration, (low, high) = errors.calibration, base_ranges(study)
     posterior = conditioned(calibration.posterior, calibration.process_noise, study, study.whole)
     return replace(
-        spread,
+        errors,
         calibration=replace(calibration, posterior=posterior),
-        extrapolation=spread.extrapolation._replace(low=low, high=high),
+        extrapolation=errors.extrapolation._replace(low=low, high=high),
         support=_support(study),
     )
 
 
-def learned_errors(selection: Selection, workers: Workers) -> Spread:
+def learned_errors(selection: Selection, workers: Workers) -> ErrorModel:
     """Learns the blend's predictive distribution. docs/intervals.md describes its terms."""
     study, budget = selection.study, workers.budget
     columns, numbers = study.columns, study.numbers
     assert columns is not None
     assert numbers is not None
     Y = study.targets.winsorised(study.table.Y, selection.predictions)
-    target_spread = target_units(Y, study.table.weights, robust=False)[1]
+    target_spread = target_scaling(Y, study.table.weights, robust=False)[1]
     target_spread = target_spread * study.targets.spread
 
     process = gaussian_process(selection, budget)
@@ -77,7 +77,9 @@ def learned_errors(selection: Selection, workers: Workers) -> Spread:
     if study.targets.loss.logarithmic:
         by_fold = predictions_by_fold(selection, budget)
         dispersion = learned_dispersion(study, selection.held_out, selection.predictions, by_fold)
-    return Spread(calibration, unit, imputation, extrapolation, grid, _support(study), dispersion)
+    return ErrorModel(
+        calibration, unit, imputation, extrapolation, grid, _support(study), dispersion
+    )
 
 
 def _held_out(selection: Selection, Y: Array, variances: Array) -> HeldOut:
@@ -85,7 +87,7 @@ def _held_out(selection: Selection, Y: Array, variances: Array) -> HeldOut:
     study, (rows, weights) = selection.study, selection.held_out
     errors = (Y[rows] - selection.predictions) * study.targets.spread
     every = HeldOut(rows, weights, study.targets.raw(selection.predictions), errors, variances)
-    kept = np.sort(np.argsort(study.ranks[rows])[:SAMPLE_ROWS])
+    kept = np.sort(np.argsort(study.sampling_order[rows])[:SAMPLE_ROWS])
     return HeldOut._make(each[kept] for each in every)
 
 

@@ -26,8 +26,8 @@ def unconditioned(process: FeaturePrior, seed: int, budget: Budget) -> Posterior
     Each of its rows determines one feature, so without features to spare, the variance between the
     rows would vanish.
     """
-    fewest = process.prior._replace(noise=1.0).usual_frequencies // 2
-    count = fewest if budget.seconds < _SECONDS else process.prior.usual_frequencies // 2
+    fewest = process.prior._replace(noise=1.0).default_frequency_count // 2
+    count = fewest if budget.seconds < _SECONDS else process.prior.default_frequency_count // 2
     frequencies, amplitudes = process.prior.sample_frequencies(count, seed, widened=count > fewest)
     return Posterior(process.ramps, frequencies, amplitudes, np.zeros((0, 2 * count)))
 
@@ -60,7 +60,7 @@ def held_out_variances(posterior: Posterior, noise: float, study: Study) -> Arra
     """
     # The ratio of the final variance to a fold's is measured midway between random pairs of rows,
     # where no fold has training data.
-    sample = study.table.X[np.argsort(study.ranks)[:PROBE_ROWS]]
+    sample = study.table.X[np.argsort(study.sampling_order)[:PROBE_ROWS]]
     probes = (sample[:-1] + sample[1:]) / 2
     final, variances = posterior.variance(probes), []
     for train, test in study.folds:

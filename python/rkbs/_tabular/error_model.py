@@ -25,8 +25,8 @@ from .posterior import Posterior
 from .quantiles import LOG_ODDS, central_range
 from .query import Query
 
-# The least standard deviation of an error, in multiples of `Spread.unit`. Rounding may move a sum
-# of thousands of atoms by this much.
+# The least standard deviation of an error, in multiples of `ErrorModel.unit`. Rounding may move a
+# sum of thousands of atoms by this much.
 _ROUNDING = 1e-10
 # The cap on the ratio of a prediction to `VarianceFunction.floor`. It keeps the product of that
 # ratio and the noise from overflowing.
@@ -181,7 +181,7 @@ class Support(NamedTuple):
 
 
 @dataclass(frozen=True, eq=False)
-class Spread:
+class ErrorModel:
     """The predictive distribution of a regressor, around its prediction.
 
     Attributes:

@@ -64,7 +64,7 @@ class _Posterior(NamedTuple):
 
 
 @dataclass(frozen=True, eq=False)
-class SpreadV2:
+class ErrorModelV2:
     """The error at a row, as a size times a standardised error.
 
     Attributes:
