@@ -125,6 +125,16 @@ def test_a_warm_fit_on_other_data_is_a_cold_one(change):
     np.testing.assert_array_equal(model.set_params(**options).fit(X, Y).predict(X), expected)
 
 
+@pytest.mark.parametrize("container", [list, np.array, lambda each: dict(enumerate(each))])
+def test_a_warm_fit_notices_a_parameter_that_was_changed_in_place(container):
+    X = np.random.default_rng(0).standard_normal((120, 2))
+    directions = container([1, 0])
+    model = RKBSRegressor(warm_start=True, monotonic_cst=directions, **QUICK).fit(X, X.sum(axis=1))
+    directions[1] = -1
+    cold = RKBSRegressor(monotonic_cst=directions, **QUICK).fit(X, X.sum(axis=1))
+    np.testing.assert_array_equal(model.fit(X, X.sum(axis=1)).predict(X), cold.predict(X))
+
+
 def test_the_bar_shows_the_time_only_where_it_is_wanted(capsys):
     for progress in (None, True):
         RKBSRegressor(progress=progress, **QUICK).fit(*data(50, 2))

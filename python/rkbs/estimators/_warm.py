@@ -1,9 +1,10 @@
 """Deciding whether a warm start can keep the choices of the last comparison."""
 
 import math
-from dataclasses import dataclass
+from dataclasses import dataclass, is_dataclass
 from typing import Any, NamedTuple
 
+import joblib
 import numpy as np
 from numpy.typing import NDArray
 
@@ -43,21 +44,27 @@ _SETTINGS = _Settings()
 class Setup(NamedTuple):
     """What must be equal in two fits for a warm start, besides the kinds of their columns."""
 
-    parameters: dict[str, Any]
+    parameters: Any  # The `fingerprint` of the parameters that affect the model.
     target_shape: tuple[int, ...]
     classes: Any
     has_offsets: bool
     has_gradients: bool
 
-    def equals(self, other: "Setup") -> bool:
-        """Compares parameters by their `repr`, since some, such as splitters, define no `==`."""
-        pairs = ((value, other.parameters[name]) for name, value in self.parameters.items())
-        same_targets = self._replace(parameters={}) == other._replace(parameters={})
-        return same_targets and all(
-            repr(ours) == repr(theirs)
-            and (not hasattr(ours, "__dataclass_fields__") or ours == theirs)
-            for ours, theirs in pairs
-        )
+
+def fingerprint(value: Any) -> Any:
+    """A record of a parameter's contents, which `==` compares and no later change in place alters.
+
+    Arrays are hashed, since their `repr` leaves out the middle of a long one. Other objects are
+    known by their `repr`, since some, such as splitters, define no `==`.
+    """
+    if hasattr(value, "items"):
+        return [(key, fingerprint(each)) for key, each in value.items()]
+    if isinstance(value, list | tuple):
+        return [fingerprint(each) for each in value]
+    if hasattr(value, "__array__"):
+        return joblib.hash(np.asarray(value))
+    # The package's own dataclasses are frozen, and may hold functions that their `repr` omits.
+    return repr(value), value if is_dataclass(value) else None
 
 
 class WarmStartRecord(NamedTuple):
@@ -111,7 +118,7 @@ class WarmStartRecord(NamedTuple):
 
         This checks the parameters and the inputs. `suits` then checks the models' loss.
         """
-        if not self.setup.equals(setup) or _kinds(self.columns) != _kinds(rows.columns):
+        if self.setup != setup or _kinds(self.columns) != _kinds(rows.columns):
             return None
         known = rows if self.columns.numeric else Intake.of(self.columns, rows.given)
         numbers = known.table.X
