@@ -92,3 +92,10 @@ def test_each_output_has_its_own_transformation(sign):
     P = RKBSRegressor(cv=3).fit(X[:60], Y[:60]).predict(X[60:])
     assert np.median(np.abs(P[:, 0] / Y[60:, 0] - 1)) < 0.01
     assert np.std(P[:, 1] - Y[60:, 1]) < 0.01
+
+
+@pytest.mark.parametrize(("kernel", "shares"), [("gaussian", None), ("factors", np.ones(3))])
+def test_reviving_a_neglected_input_weakens_no_strong_one(kernel, shares):
+    prior = Prior(np.array([2.0, 0.01, 0.01]), 0.1, shares, kernel)
+    revived = prior.with_least_slope(np.array([True, True, False]), 0.3)
+    np.testing.assert_allclose(revived.slopes, [2.0, 0.3, 0.01])

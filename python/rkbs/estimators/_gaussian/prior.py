@@ -162,13 +162,11 @@ class Prior(NamedTuple):
         return Prior(scales, max(self.noise, 1e-9), shares, kernel, max(self.gradient_noise, 1e-9))
 
     def with_least_slope(self, chosen: NDArray[np.bool_], scale: float) -> "Prior":
-        """Returns a prior whose typical slope in each chosen input is at least about `scale`.
-
-        Under "factors", the chosen inputs get exactly that slope, whatever they had before.
-        """
+        """Returns a prior whose typical slope in each chosen input is at least `scale`."""
+        weak = chosen & (self.slopes < scale)
         if self.shares is None:
-            return self._replace(scales=np.maximum(self.scales, chosen * scale))
-        scales, shares = np.where(chosen, 1.0, self.scales), np.where(chosen, scale**2, self.shares)
+            return self._replace(scales=np.where(weak, scale, self.scales))
+        scales, shares = np.where(weak, 1.0, self.scales), np.where(weak, scale**2, self.shares)
         return self._replace(scales=scales, shares=shares)
 
     def negative_log_likelihood(self, table: AnyTable) -> float:
