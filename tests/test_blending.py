@@ -7,6 +7,8 @@ import pytest
 import rkbs
 from reference import data
 from rkbs.estimators import RKBSClassifier, RKBSRegressor
+from rkbs.estimators._data.folds import Given, make_folds
+from rkbs.estimators._data.table import Table
 from sklearn.ensemble import HistGradientBoostingRegressor
 from sklearn.gaussian_process import GaussianProcessRegressor
 from sklearn.gaussian_process.kernels import RBF, WhiteKernel
@@ -139,3 +141,15 @@ def test_the_bar_shows_the_time_only_where_it_is_wanted(capsys):
     for progress in (None, True):
         RKBSRegressor(progress=progress, **QUICK).fit(*data(50, 2))
         assert ("fitting, 0:00" in capsys.readouterr().err) == bool(progress)
+
+
+def test_a_group_stays_whole_when_it_alone_has_a_class():
+    X, groups, classes = np.arange(40.0)[:, None], np.arange(40) // 5, np.arange(40) % 2
+    classes[0], weights = 2, np.ones(40)
+    Y = np.eye(3)[classes]
+    given = Given(X, classes, Y, weights, groups, classes)
+    folds = make_folds(2, given, Table(X, Y, weights), np.arange(40), 0)
+    assert len(folds) == 2
+    for train, test in folds:
+        assert 0 in train.rows
+        assert not set(groups[train.rows]) & set(groups[test.rows])

@@ -249,5 +249,7 @@ def _split_masks(split: tuple[Any, Any], given: Given, copy_ids: Indices) -> tup
     train[used] = ~test[used]
     if given.classes is not None:
         unseen = test & ~np.isin(given.classes, given.classes[train])
+        if given.groups is not None:  # The rest of their groups must follow these rows.
+            unseen = test & np.isin(groups, groups[unseen])
         train, test = train | unseen, test & ~unseen
     return train, test
