@@ -82,6 +82,12 @@ def test_bins_are_levels_and_a_period_is_its_start():
     assert f.encode(frame)[1].tolist() == [0, february]
 
 
+def test_a_time_of_day_keeps_its_fraction_of_a_second():
+    frame = pd.DataFrame({"t": [datetime.time(1, 0, 2, 10_000 * int(row)) for row in ROWS]})
+    f = RKBSRegressor(**QUICK).fit(frame, ROWS).function_
+    np.testing.assert_allclose(f.encode(frame)[:, 0], 3602 + ROWS / 100, rtol=1e-12)
+
+
 @pytest.mark.parametrize("container", CONTAINERS)
 @pytest.mark.parametrize("later", [1.0, "text", pd.Timestamp(0)], ids=str)
 def test_an_empty_column_takes_anything_later(container, later):

@@ -231,7 +231,8 @@ def _typed(label: str, entry: Any) -> tuple[Kind | None, Any]:
     if isinstance(entry, datetime.date | np.datetime64):
         return "date", (np.array(entry, "M8[us]") - _EPOCH) / _SECOND
     if isinstance(entry, datetime.time):
-        return "number", 3600 * entry.hour + 60 * entry.minute + entry.second
+        seconds = 3600 * entry.hour + 60 * entry.minute + entry.second
+        return "number", seconds + entry.microsecond / 1e6
     if is_interval(entry):
         return "text", entry
     if (pandas := get_pandas()) and isinstance(entry, pandas.Period):
