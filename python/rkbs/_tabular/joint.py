@@ -41,9 +41,9 @@ def sample(errors: ErrorModel, queries: Iterable[Query], count: int, seed: int) 
         independent, correlated, factor = _components(errors, query)
         functions = np.tensordot(factor, weights, 1)
         rng = np.random.default_rng([seed, number, zlib.crc32(query.numbers.tobytes())])
-        errors = correlated[:, :, None] * functions
-        errors += independent[:, :, None] * rng.standard_normal(functions.shape)
-        draws.append((query.expected + query.shifts)[:, :, None] + errors)
+        deviations = correlated[:, :, None] * functions
+        deviations += independent[:, :, None] * rng.standard_normal(functions.shape)
+        draws.append((query.expected + query.shifts)[:, :, None] + deviations)
     return np.concatenate(draws)
 
 
