@@ -1,5 +1,6 @@
 """What the default comparison buys, and fitting its choice again or on more rows."""
 
+import copy
 import json
 
 import numpy as np
@@ -135,6 +136,14 @@ def test_a_warm_fit_notices_a_parameter_that_was_changed_in_place(container):
     directions[1] = -1
     cold = RKBSRegressor(monotonic_cst=directions, **QUICK).fit(X, X.sum(axis=1))
     np.testing.assert_array_equal(model.fit(X, X.sum(axis=1)).predict(X), cold.predict(X))
+
+
+def test_a_copy_of_a_model_can_go_on_warm():
+    X, Y = data(120, 2)
+    model = RKBSRegressor(warm_start=True, random_state=np.random.RandomState(0), **QUICK)
+    model = copy.deepcopy(model.fit(X[:110], Y[:110]))
+    results = model.cv_results_
+    assert model.fit(X, Y).cv_results_ is results
 
 
 def test_the_bar_shows_the_time_only_where_it_is_wanted(capsys):

@@ -27,7 +27,7 @@ from ._explaining.importances import importances
 from ._explaining.summary import Summary
 from ._pipeline import Result, run
 from ._tasks.workers import Workers, working
-from ._warm import Setup, fingerprint
+from ._warm import Setup, snapshot
 
 # These parameters say how a fit is run, and not which model is wanted. A warm start may therefore
 # follow a fit that had other values for them.
@@ -165,11 +165,13 @@ class RKBSEstimator(BaseEstimator):
         """Fits the encoded targets, sets the fitted attributes, and warns if the fit fell short."""
         parameters = self.get_params(deep=False)
         model_parameters = {
-            name: value for name, value in parameters.items() if name not in _IGNORED_BY_WARM_START
+            name: snapshot(value)
+            for name, value in parameters.items()
+            if name not in _IGNORED_BY_WARM_START
         }
         extras = given.offsets is not None, given.gradients is not None
         target_shape = np.ndim(given.y), given.Y.shape[1]
-        setup = Setup(fingerprint(model_parameters), target_shape, classes, *extras)
+        setup = Setup(model_parameters, target_shape, classes, *extras)
         earlier = vars(self).get("_result") if checks.flag("warm_start", self.warm_start) else None
         # A `random_state` that is not an integer is replaced by one, so that `best_params_` can
         # repeat the fit.

@@ -4,7 +4,6 @@ import math
 from dataclasses import dataclass, is_dataclass
 from typing import Any, NamedTuple
 
-import joblib
 import numpy as np
 from numpy.typing import NDArray
 
@@ -44,27 +43,35 @@ _SETTINGS = _Settings()
 class Setup(NamedTuple):
     """What must be equal in two fits for a warm start, besides the kinds of their columns."""
 
-    parameters: Any  # The `fingerprint` of the parameters that affect the model.
+    parameters: dict[str, Any]  # A `snapshot` of each parameter that affects the model.
     target_shape: tuple[int, ...]
     classes: Any
     has_offsets: bool
     has_gradients: bool
 
+    def equals(self, other: "Setup") -> bool:
+        """Compares parameters by their `repr`, since some, such as splitters, define no `==`.
 
-def fingerprint(value: Any) -> Any:
-    """A record of a parameter's contents, which `==` compares and no later change in place alters.
+        A dataclass is also compared by `==`, since its `repr` may omit a field.
+        """
+        pairs = ((value, other.parameters[name]) for name, value in self.parameters.items())
+        same_targets = self._replace(parameters={}) == other._replace(parameters={})
+        return same_targets and all(
+            repr(ours) == repr(theirs) and (not is_dataclass(ours) or ours == theirs)
+            for ours, theirs in pairs
+        )
 
-    Arrays are hashed, since their `repr` leaves out the middle of a long one. Other objects are
-    known by their `repr`, since some, such as splitters, define no `==`.
+
+def snapshot(value: Any) -> Any:
+    """Copies a list, an array or a mapping, so that a later change in place can be noticed.
+
+    The copy is a list or a dict, whose `repr` shows every entry, unlike that of a long array.
     """
     if hasattr(value, "items"):
-        return [(key, fingerprint(each)) for key, each in value.items()]
-    if isinstance(value, list | tuple):
-        return [fingerprint(each) for each in value]
+        return dict(value.items())
     if hasattr(value, "__array__"):
-        return joblib.hash(np.asarray(value))
-    # The package's own dataclasses are frozen, and may hold functions that their `repr` omits.
-    return repr(value), value if is_dataclass(value) else None
+        return np.asarray(value).tolist()
+    return list(value) if isinstance(value, list) else value
 
 
 class WarmStartRecord(NamedTuple):
@@ -118,7 +125,7 @@ class WarmStartRecord(NamedTuple):
 
         This checks the parameters and the inputs. `suits` then checks the models' loss.
         """
-        if self.setup != setup or _kinds(self.columns) != _kinds(rows.columns):
+        if not self.setup.equals(setup) or _kinds(self.columns) != _kinds(rows.columns):
             return None
         known = rows if self.columns.numeric else Intake.of(self.columns, rows.given)
         numbers = known.table.X
