@@ -249,7 +249,10 @@ def _split_masks(split: tuple[Any, Any], given: Given, copy_ids: Indices) -> tup
     train[used] = ~test[used]
     if given.classes is not None:
         unseen = test & ~np.isin(given.classes, given.classes[train])
-        if given.groups is not None:  # The rest of their groups must follow these rows.
-            unseen = test & np.isin(groups, groups[unseen])
+        # The rest of their groups must follow these rows, and so must the copies of all that move.
+        moved = 0
+        while given.groups is not None and unseen.sum() > moved:
+            moved = unseen.sum()
+            unseen = test & (np.isin(groups, groups[unseen]) | np.isin(copy_ids, copy_ids[unseen]))
         train, test = train | unseen, test & ~unseen
     return train, test
