@@ -1,4 +1,4 @@
-"""From a data frame with text, dates and gaps to a shipped file: the tutorial's first part.
+"""From a data frame with text, dates and missing values to a shipped file, as in the tutorial.
 
 The cars are those of E. Ramos and D. Donoho (1983), as the package vega_datasets ships them.
 """

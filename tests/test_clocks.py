@@ -80,7 +80,7 @@ def test_a_missing_date_and_the_jacobian_and_an_exported_program():
 def test_local_midnights_have_no_daily_cycle():
     days = pd.date_range("2022-03-01", periods=60, freq="D", tz="America/New_York")
     f = RKBSRegressor(**QUICK).fit(pd.DataFrame({"t": days}), days.day_of_week).function_
-    assert f.features({"t": days})[0].shape[1] == 3  # The trend, and two weekly waves.
+    assert f.features({"t": days})[0].shape[1] == 3  # The trend, and two weekly sines.
 
 
 def test_fixed_offsets_that_one_zone_could_have_are_followed():

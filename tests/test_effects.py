@@ -66,7 +66,7 @@ def assert_same_shape(drawn, expected):
     [
         pytest.param(lambda X: X, id="pandas"),
         pytest.param(lambda X: X.astype(object), id="objects"),
-        pytest.param(lambda X: X.mask(X.index.to_frame(name="t") % 9 == 0), id="gaps"),
+        pytest.param(lambda X: X.mask(X.index.to_frame(name="t") % 9 == 0), id="missing"),
         pytest.param(lambda X: X.t.dt.tz_localize(None).to_numpy()[:, None], id="numpy"),
         pytest.param(pl.from_pandas, id="polars"),
         pytest.param(pa.table, id="pyarrow"),

@@ -43,8 +43,8 @@ def test_the_likelihood_and_its_gradient(kernel):
     K = covariance(rows.X, rows.X, SHARES) if shared else RADIAL[kernel](rows.X)
     K, y = K + 0.01 * np.eye(30), rows.Y[:, 0]
     density = multivariate_normal(cov=K * (y @ np.linalg.solve(K, y)) / 30).logpdf(y)
-    likeness = shared * likelihood.SCALE_PENALTY * np.log(SCALES).var() / 30
-    assert value - likeness == pytest.approx(-density / 30 - np.log(2 * np.pi * np.e / 30) / 2)
+    penalty = shared * likelihood.SCALE_PENALTY * np.log(SCALES).var() / 30
+    assert value - penalty == pytest.approx(-density / 30 - np.log(2 * np.pi * np.e / 30) / 2)
 
 
 @pytest.mark.parametrize("kernel", RADIAL)
@@ -66,7 +66,7 @@ def test_the_left_out_predictions_are_those_of_refitting():
 
 
 @pytest.mark.parametrize("guess", [2e-4, 5.0])
-@pytest.mark.parametrize("rows", [100, 512, 513, 514, 5000])  # around the 512 waves, and in batches
+@pytest.mark.parametrize("rows", [100, 512, 513, 514, 5000])  # around 512 features, and in batches
 def test_the_mean_is_the_process_s_whatever_the_first_guess_of_the_noise(rows, guess):
     (X, Y, _), grid = table(rows, 0.1), table(50, 0).X
     f = posterior_mean(Prior(SCALES, guess), table(rows, 0.1), 0, Budget(None))

@@ -40,9 +40,9 @@ def test_the_likelihood_its_gradient_and_leaving_out_a_row(kernel):
     K, Y = covariance_by_differences(prior, table), table.targets
     objective, point, _ = prior._optimisation_problem(table)
     value, gradient = objective(point)
-    likeness = (kernel == "factors") * 0.5 * np.log(SCALES).var() / len(K)
+    penalty = (kernel == "factors") * 0.5 * np.log(SCALES).var() / len(K)
     expected = np.linalg.slogdet(K)[1] / len(K) + np.log((Y * np.linalg.solve(K, Y)).sum())
-    assert value - likeness == pytest.approx(expected / 2, abs=1e-4)
+    assert value - penalty == pytest.approx(expected / 2, abs=1e-4)
     np.testing.assert_allclose(gradient, differences(lambda x: objective(x)[0], point), atol=1e-7)
 
     others = np.nonzero(table.known)[0] > 0

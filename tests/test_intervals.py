@@ -145,12 +145,14 @@ def test_with_near_copies_among_the_rows():
     assert covered(RKBSRegressor().fit(X[:60], y[:60]), X[60:], y[60:]) > 0.8
 
 
-@pytest.mark.parametrize("gaps", [0.0, 0.3])
-def test_a_gap_adds_the_spread_of_its_column_once(gaps):
+@pytest.mark.parametrize("missing", [0.0, 0.3])
+def test_a_missing_value_adds_the_spread_of_its_column_once(missing):
     rng = np.random.default_rng(0)
     X = rng.standard_normal((500, 3))
     y = 3 * X[:, 0] + X[:, 1] + 0.3 * rng.standard_normal(500)
-    model = RKBSRegressor(**QUICK).fit(np.where(rng.random((500, 3)) < [gaps, 0, 0], np.nan, X), y)
+    model = RKBSRegressor(**QUICK).fit(
+        np.where(rng.random((500, 3)) < [missing, 0, 0], np.nan, X), y
+    )
     for column, expected in ((0, np.hypot(3, 0.3)), (1, np.hypot(1, 0.3)), (2, 0.3)):
         _, std = model.predict(np.where(np.arange(3) == column, np.nan, X), return_std=True)
         assert np.median(std) == pytest.approx(expected, rel=0.25)

@@ -17,7 +17,7 @@ def frame(rows, rng):
 
 
 def contrary(rng):
-    """A table whose target has a bump in `up`, a weekly cycle, far values and gaps."""
+    """A table whose target has a bump in `up`, a weekly cycle, far values and missing values."""
     X = frame(300, rng)
     y = X["up"] + np.sin(6 * X["up"]) / 2 - X["down"] * (X["kind"] == "a") + X["free"] ** 2
     y += (X["day"].dt.dayofweek > 4) + 0.1 * rng.standard_normal(300)

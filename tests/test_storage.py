@@ -86,7 +86,7 @@ def test_version_2_keeps_its_waves_in_utc_and_its_levels_as_they_were_spelled():
 def test_intervals_stay_as_they_were_saved(name):
     """The rkbs that wrote each file computed the values from it. Version 2 is from a release.
 
-    The rows have a gap, a new level, a value between two doses, 999999, and a later date.
+    The rows have a NaN, a new level, a value between two doses, 999999, and a later date.
     """
     noted = json.loads(VERSION_1.with_name(f"{name}.json").read_text())
     rows = pd.DataFrame(noted["rows"])

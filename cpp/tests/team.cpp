@@ -1,5 +1,6 @@
-// Tests of the parallel loops and of the thread team under them. The workers write to plain memory,
-// so that ThreadSanitizer reports any ordering that the team fails to provide.
+// Tests of the parallel loops. A loop runs on the calling thread and on helper threads from a
+// persistent team (base/team.hpp). The tasks write to non-atomic memory, so that ThreadSanitizer
+// reports any missing synchronisation.
 #include <cstdio>
 #include <stdexcept>
 #include <vector>
@@ -34,6 +35,7 @@ void short_loops() {
 }
 
 // The pauses catch the helpers while they spin, while they sleep, and after they have exited.
+// Helpers spin for 300 microseconds, and exit after 250 idle milliseconds.
 void pauses() {
   for (const auto pause : {0ms, 1ms, 20ms, 250ms, 600ms}) {
     std::this_thread::sleep_for(pause);
@@ -46,7 +48,8 @@ void concurrent_callers() {
   std::vector<std::thread> callers;
   for (int caller = 0; caller < 4; ++caller) {
     callers.emplace_back([] {
-      Control control(8, std::numeric_limits<double>::infinity(), {}, true);
+      Control control(8, std::numeric_limits<double>::infinity(), /*interrupt=*/{},
+                      /*shared=*/true);
       for (int loop = 0; loop < 200; ++loop) expect_each_task_once(control, 50);
     });
   }
@@ -67,7 +70,8 @@ void errors() {
   }
 }
 
-// An interrupt handler may run a loop of its own, and then stops the workers of the outer loop.
+// The interrupt callback runs a loop of its own. It returns true on its second call, which must
+// stop the outer loop.
 void interruption() {
   const std::thread::id caller = std::this_thread::get_id();
   int polls = 0;

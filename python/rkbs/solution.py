@@ -19,9 +19,9 @@ from ._solver.conversions import (
     constraint_duals,
     dual_on_given_points,
     function_of,
-    given_dual,
-    given_thetas,
     on_given_rows,
+    user_dual,
+    user_thetas,
 )
 from ._solver.feasibility import closest, contradicting_rows
 from ._solver.history import REMEDIES, Round, Status, relative_gap
@@ -174,7 +174,7 @@ class Solution:
         space = self._problem.wide
         remedy = "With a rectifier, a last width of 1 gives the same solution."
         checks.result_size("The pool", (len(self._pool), space.n_parameters), remedy)
-        return checks.frozen(given_thetas(self._problem, self._pool))
+        return checks.frozen(user_thetas(self._problem, self._pool))
 
     @functools.cached_property
     def peaks(self) -> Peaks:
@@ -232,7 +232,7 @@ def solution_of(outcome: Outcome) -> Solution:
     return Solution(
         function,
         objective,
-        given_dual(problem, outcome.C),
+        user_dual(problem, outcome.C),
         given_bound(problem, outcome.dual_objective, outcome.C),
         outcome.status,
         outcome.history,

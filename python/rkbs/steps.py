@@ -11,7 +11,7 @@ from ._base.checks import Array
 from ._function.expansion import Expansion
 from ._losses import Equality
 from ._lp import highs
-from ._solver.conversions import atoms_of, function_of, given_dual
+from ._solver.conversions import atoms_of, function_of, user_dual
 from ._solver.finish import solve_program
 from ._solver.posing import posed
 from ._solver.problem import Atoms
@@ -110,7 +110,7 @@ def _solve(
         plus, minus = np.split(coefficients, 2)
         atoms = Atoms(thetas, plus - minus, vertex.intercept).take(plus != minus)
         if problem.fits(problem.predict(atoms, budget)):
-            return function_of(problem, atoms), given_dual(problem, vertex.C)
+            return function_of(problem, atoms), user_dual(problem, vertex.C)
     raise ValueError(
         f"No sum of these {len(thetas)} thetas interpolates Y in double precision, so the primal "
         "is infeasible and the dual unbounded. Add more thetas, such as space.sample(n, X) or the "

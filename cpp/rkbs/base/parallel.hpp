@@ -32,8 +32,9 @@ class Tickets {
 };
 
 // The thread count, deadline and interrupt callback of one call into the core. It must be
-// constructed on the thread that makes the call. Once it has expired or a worker has thrown, it
-// stays expired, so the next call needs a new one.
+// constructed on the thread that makes the call. It stays expired once its deadline has passed or
+// it has been interrupted. Do not reuse it after a loop has thrown, since it may then be expired
+// too.
 class Control {
  public:
   // The deadline is `seconds` from now. `interrupt` is polled on the calling thread about every

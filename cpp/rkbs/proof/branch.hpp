@@ -41,10 +41,10 @@ struct Finding {
 struct Exploration {
   // Whether every cell was cleared, so that none holds a global maximum of |g| above the level.
   bool complete = true;
-  std::vector<Point> violations;  // points at which g is above the cutoff
+  std::vector<Point> above_cutoff;  // points at which g is above the cutoff
   Index cells = 0;
 
-  bool undecided() const { return !complete && violations.empty(); }
+  bool undecided() const { return !complete && above_cutoff.empty(); }
 };
 
 // The least radius that is still halved, relative to the centre's largest coordinate. The limit
@@ -109,7 +109,7 @@ Exploration explore(const Geometry& geometry, Index shares, Index budget, Contro
     if (finding.kind == Finding::kCleared) continue;
     if (finding.kind == Finding::kAboveCutoff) {
       total.complete = false;
-      total.violations.push_back(finding.point);
+      total.above_cutoff.push_back(finding.point);
       continue;
     }
     for (int side : {-1, 1}) geometry.halve(cell, finding.axis, side, open.emplace_back());
@@ -122,10 +122,11 @@ Exploration explore(const Geometry& geometry, Index shares, Index budget, Contro
     if (parts[i].undecided()) undecided = true;
   });
   // The other shares' results are dropped, because how far they got depends on the threads' timing.
-  if (undecided) return {false, total.violations, total.cells};
+  if (undecided) return {false, total.above_cutoff, total.cells};
   for (const Exploration& part : parts) {
     total.complete &= part.complete;
-    total.violations.insert(total.violations.end(), part.violations.begin(), part.violations.end());
+    total.above_cutoff.insert(total.above_cutoff.end(), part.above_cutoff.begin(),
+                              part.above_cutoff.end());
     total.cells += part.cells;
   }
   return total;

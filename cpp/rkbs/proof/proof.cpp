@@ -177,10 +177,11 @@ Verdict decide(const Space& space, const Matrix& X, const Matrix& C, double leve
       on_sphere(space)
           ? with_sphere(space, X, sparse_basis(with_ones(space, X), C), C, level, cutoff, run)
           : run(AffineBoxes(space, X, C, level, cutoff));
-  Verdict verdict{found.complete, Matrix(found.violations.size(), space.parameters()), found.cells};
+  Verdict verdict{found.complete, Matrix(found.above_cutoff.size(), space.parameters()),
+                  found.cells};
   Vector theta = Vector::Zero(space.parameters());
   for (Index i = 0; i < verdict.peaks.rows(); ++i) {
-    theta.head(hidden) = found.violations[i].head(hidden);
+    theta.head(hidden) = found.above_cutoff[i].head(hidden);
     if (on_sphere(space)) theta *= space.layer_radius() / theta.norm();
     theta.array() *= space.parameter_scales.array();
     space.to_outer(theta.data(), verdict.peaks.row(i).data());

@@ -11,7 +11,7 @@ struct Climb {
   int evaluations;
   // The width over which a rectifier's kink is smoothed, as a share of its pre-activations' size.
   double smoothing;
-  // The length of the first step, as a share of a layer's norm.
+  // The length of the first step, as a share of Space::layer_radius().
   double first_step;
   // A start stops once the relative gain of its steps falls below this tolerance.
   double tolerance;

@@ -9,7 +9,7 @@ namespace rkbs::search {
 
 // The limits of one stage's climb, which is a local maximisation of g. A start may use
 // `evaluations` evaluations of g, plus `per_parameter` for each parameter of an atom. `first_step`
-// is the length of the first step, as a share of a layer's norm.
+// is the length of the first step, as a share of Space::layer_radius().
 struct Stage {
   int evaluations;
   double per_parameter, first_step;

@@ -58,8 +58,8 @@ class _Settings:
     # A cheap proof gives up after this many cells in any one region, beyond which a search is
     # quicker.
     cheap_cells: int = 20_000
-    # A proof gives up where it meets a value just below the level to be proved, since a peak there
-    # would take for ever to bound. That band is at most this share of the level.
+    # The cutoff lies below the level to be proved by at most this share of the level. A proof gives
+    # up at any value above the cutoff, since a peak so near the level would take too long to bound.
     cutoff_band: float = 0.05
     # `roundoff` allows for this many rounded operations in each term of a dual objective, besides
     # the rounding of their sum.

@@ -238,10 +238,10 @@ class AugmentedLagrangian(Continuation):
         return self._advanced(iterate.augmented(proximal, multiplier), ready)
 
     def _final_form(self, iterate: Iterate, pool: Pool, budget: Budget) -> Iterate | None:
-        if output_layers.can_refit(iterate) and (
-            refitted := output_layers.refitted(iterate, budget)
+        if output_layers.can_reoptimise(iterate) and (
+            reoptimised := output_layers.reoptimised(iterate, budget)
         ):
-            return refitted
+            return reoptimised
         if not finish.wants_vertex(iterate):
             return finish.tidied(iterate, self.aim, budget)
         iterate, pool = finish.sharpened(iterate, pool, self.aim, budget)
@@ -249,7 +249,7 @@ class AugmentedLagrangian(Continuation):
         return vertex and finish.patched(vertex, self.aim, budget)
 
     def wants_fallback(self, iterate: Iterate, best: Incumbent, gap: float) -> bool:
-        if output_layers.can_refit(iterate):  # Refitting the output layers costs less than a round.
+        if output_layers.can_reoptimise(iterate):  # That costs less than a round.
             return True
         close = gap < _SETTINGS.fallback_gap and self.bias(iterate) < _SETTINGS.fallback_bias
         return close and best.objective * (1 - _SETTINGS.fallback_bias) > self.estimate(iterate)

@@ -1,7 +1,9 @@
 """Conversions between the solver's functions and duals and the user's.
 
-The solver works in a narrow space, perhaps on reduced inputs, with centred targets and without the
-rows of no weight. Whatever a user passes in or gets back is in the terms in which it was given.
+The solver searches `Problem.narrow`, a space that may have fewer units than the user's
+`Problem.wide`. It may also project the inputs onto the span of the rows (`Problem.basis`), subtract
+the constant `Problem.level` from the targets, and drop the rows of weight 0. In the names here,
+*given* means as the user gave it.
 """
 
 from dataclasses import replace
@@ -37,6 +39,8 @@ def atoms_of(problem: Problem, start: Expansion | None) -> Atoms:
         atoms = narrowed(problem.wide, *atoms)
     if problem.basis is not None:
         thetas = _first_layer_times(problem.wide.narrow, atoms[0], problem.basis.T)
+        # The projection changes an atom's weight rho, so its coefficient is rescaled to keep its
+        # values on the rows.
         factors = np.exp(problem.wide.narrow.log_rho(atoms[0]) - problem.narrow.log_rho(thetas))
         atoms = thetas, atoms[1] * factors
     return Atoms(*atoms, _intercept_of(problem, start)).alive()
@@ -67,14 +71,17 @@ def function_of(problem: Problem, atoms: Atoms) -> Expansion:
     )
 
 
-def given_thetas(problem: Problem, thetas: Array) -> Array:
-    """Thetas of the narrow space as thetas of the user's space."""
+def user_thetas(problem: Problem, thetas: Array) -> Array:
+    """Converts thetas of the narrow space to thetas of the user's space."""
     kernel, thetas = _on_given_inputs(problem, thetas)
     return problem.wide.padded(kernel.unpack(thetas))
 
 
 def on_given_rows(problem: Problem) -> Problem:
-    """A copy of the problem that observes the values at `given_X`, for dual functions only."""
+    """Returns a copy of the problem whose inputs are all of the user's points, with no operator.
+
+    Its Y no longer matches those inputs, so it serves only to evaluate and search dual functions.
+    """
     X = problem.given_X
     if problem.basis is not None:
         X = np.einsum("ji,ki->jk", X, problem.basis)
@@ -83,11 +90,10 @@ def on_given_rows(problem: Problem) -> Problem:
 
 def _first_intercept(problem: Problem) -> Array:
     """The intercept whose predictions come closest to a constant that suits the loss."""
-    constant = (
-        problem.loss.first_intercept(problem.Y[problem.loss_rows], problem.vector)
-        * problem.intercept
-    )
-    if problem.is_plain or not problem.intercept:
+    constant = problem.loss.first_intercept(problem.Y[problem.loss_rows], problem.vector)
+    if not problem.intercept:
+        return np.zeros_like(constant)
+    if problem.is_plain:
         return constant
     wanted = np.broadcast_to(constant, problem.Y[problem.loss_rows].shape) - problem.offset_or_zero
     return np.linalg.lstsq(problem.unpenalised[problem.loss_rows], wanted)[0].astype(float).ravel()
@@ -95,7 +101,7 @@ def _first_intercept(problem: Problem) -> Array:
 
 def _intercept_of(problem: Problem, f: Expansion) -> Array:
     """Returns the part of f's intercept and slope that the problem leaves unpenalised."""
-    constant = (f.intercept - problem.level) * problem.intercept
+    constant = f.intercept - problem.level if problem.intercept else np.zeros_like(f.intercept)
     if not problem.intercept_basis:
         return constant
     terms = np.vstack([constant, f.slope.T]) if problem.intercept_basis.linear else constant[None]
@@ -120,7 +126,7 @@ def _on_given_inputs(problem: Problem, thetas: Array) -> tuple[Kernel, Array]:
     return kernel, _first_layer_times(problem.narrow, thetas, problem.basis)
 
 
-def given_dual(problem: Problem, C: Array) -> Array:
+def user_dual(problem: Problem, C: Array) -> Array:
     """A dual in the shape and the units of the user's Y, with zeros for rows of no weight."""
     full = np.zeros(
         (problem.stack.observations if problem.stack else len(problem.given_X), C.shape[1])
@@ -138,7 +144,7 @@ def constraint_duals(problem: Problem, C: Array) -> tuple[Array, ...]:
 
 def dual_on_given_points(problem: Problem, C: Array) -> Array:
     """Returns the dual with a row for each of `Problem.given_X`."""
-    return problem.on_points(C) if problem.stack else given_dual(problem, C).reshape(-1, C.shape[1])
+    return problem.on_points(C) if problem.stack else user_dual(problem, C).reshape(-1, C.shape[1])
 
 
 def _as_given(problem: Problem, values: Array) -> Array:

@@ -19,7 +19,7 @@ class Effort:
     newton_steps: int | None = 20
     # The slide may evaluate the objective this many times. With 0 there is no slide.
     slide: int = 0
-    # The slide rounds a rectifier's kink over this share of the size of its pre-activations, which
+    # The slide smooths a rectifier's kink over this share of the size of its pre-activations, which
     # lets a kink move across rows.
     smoothing: float = 0.03
 
@@ -49,9 +49,9 @@ class _Settings:
     brief_slide: int = 50
     # A full slide has this many evaluations, which cost about as much as a search.
     full_slide: int = 100
-    # The slide rounds a kink by at most this share of the gap, so that the resulting bias stays
+    # The slide smooths a kink by at most this share of the gap, so that the resulting bias stays
     # below the gap.
-    smoothing: float = 0.3
+    smoothing_per_gap: float = 0.3
     # A slide must gain this many times as much as the refit before it, which is the cheaper step.
     # Otherwise the pause before the next slide grows.
     worthwhile: float = 2
@@ -76,7 +76,7 @@ class Pace(NamedTuple):
     def effort(self, gap: float, brief: bool) -> Effort:
         if brief:
             return Effort(rough=True, accuracy=accuracy_for(gap), slide=_SETTINGS.brief_slide)
-        smoothing = min(Effort.smoothing, _SETTINGS.smoothing * gap) / (1 + self.pause)
+        smoothing = min(Effort.smoothing, _SETTINGS.smoothing_per_gap * gap) / (1 + self.pause)
         slide = 0 if self.wait else _SETTINGS.full_slide
         return Effort(accuracy=accuracy_for(gap), slide=slide, smoothing=smoothing)
 

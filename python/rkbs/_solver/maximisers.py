@@ -5,7 +5,7 @@ import numpy as np
 from .._base.budget import Budget
 from .._base.checks import Array
 from .._space.search import Peaks
-from .conversions import given_thetas
+from .conversions import user_thetas
 from .pool import Pool
 
 # A peak's value is found to this relative accuracy, which is far finer than any gap.
@@ -36,4 +36,4 @@ def maximisers(pool: Pool, C: Array, atoms: Array, gap: float) -> Peaks:
     kept[: len(peaks)] = True
     values = problem.price(C, thetas, budget)
     order = np.flatnonzero(kept)[np.argsort(-values[kept], kind="stable")]
-    return Peaks(given_thetas(problem, thetas[order]), values[order], hits[order])
+    return Peaks(user_thetas(problem, thetas[order]), values[order], hits[order])

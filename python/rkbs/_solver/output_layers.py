@@ -1,4 +1,4 @@
-"""An interpolant of several outputs, made by refitting the output layers of the atoms at hand.
+"""An interpolant of several outputs, made by reoptimising the output layers of the atoms at hand.
 
 The linear program fixes each atom's direction among the outputs, so it needs an atom for every
 equation. If the output layers are free to change direction, an atom for every row is enough.
@@ -36,8 +36,8 @@ class _Settings:
 _SETTINGS = _Settings()
 
 
-def can_refit(iterate: Iterate) -> bool:
-    """Whether `refitted` applies. It needs a large, plain interpolation and many atoms."""
+def can_reoptimise(iterate: Iterate) -> bool:
+    """Whether `reoptimised` applies. It needs a large, plain interpolation and many atoms."""
     problem, atoms = iterate.problem, len(iterate.atoms.thetas)
     large = problem.Y.size > _SETTINGS.least_equations and problem.space.outputs > 1
     plain = (
@@ -48,8 +48,8 @@ def can_refit(iterate: Iterate) -> bool:
     return plain and large and atoms >= _SETTINGS.spare_atoms * len(problem.Y)
 
 
-def refitted(iterate: Iterate, budget: Budget) -> Iterate | None:
-    """Refits the atoms' output layers to interpolate, by iteratively reweighted least squares.
+def reoptimised(iterate: Iterate, budget: Budget) -> Iterate | None:
+    """Reoptimises the atoms' output layers to interpolate, by iteratively reweighted least squares.
 
     Returns None if the equations are singular, or if the result misses the targets.
     """

@@ -153,8 +153,8 @@ class Problem:
 
         def on(rows: slice, loss: Loss) -> core.Loss:
             Y, weights = self.Y[rows], self.weights[rows]
-            smoothing = 0.0 if loss.smooth else proximal
-            return loss.core_loss(Y, weights, self.vector, multiplier[rows], smoothing)
+            own_proximal = 0.0 if loss.smooth else proximal
+            return loss.core_loss(Y, weights, self.vector, multiplier[rows], own_proximal)
 
         loss, count = on(self.loss_rows, self.loss), self.loss_rows.stop
         if self.offset is not None:

@@ -90,7 +90,7 @@ def slide(iterate: Iterate, effort: Effort, budget: Budget) -> Iterate:
         return iterate
     atoms = merged(iterate, moved(iterate, effort, budget), effort.accuracy, budget)
     after = refit(iterate.surrogate.at(atoms, budget), None, effort, budget)
-    # The descent rounds the rectifiers' kinks, so it can raise the true objective.
+    # The descent smooths the rectifiers' kinks, so it can raise the true objective.
     return after if after.value <= iterate.value else iterate
 
 

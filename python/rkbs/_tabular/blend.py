@@ -205,9 +205,11 @@ class Blend:
             (1, 2)
         """
         coverage = checks.number("coverage", coverage, 0, 1)
-        errors = self._known_errors()
+        error_model = self._known_error_model()
         queries, one = self._queries(X, offset, threads)
-        ends = [errors.interval(query, coverage) + query.shifts[:, :, None] for query in queries]
+        ends = [
+            error_model.interval(query, coverage) + query.shifts[:, :, None] for query in queries
+        ]
         return self._shaped(np.concatenate(ends), one)
 
     def std(self, X: Any, threads: int | None = None, *, offset: ArrayLike | None = None) -> Array:
@@ -231,9 +233,9 @@ class Blend:
             >>> bool(f.std([[2.5]])[0] < f.std([[50.0]])[0])
             True
         """
-        errors = self._known_errors()
+        error_model = self._known_error_model()
         queries, one = self._queries(X, offset, threads)
-        return self._shaped(np.concatenate([errors.std(query) for query in queries]), one)
+        return self._shaped(np.concatenate([error_model.std(query) for query in queries]), one)
 
     def covariance(
         self, X: Any, threads: int | None = None, *, offset: ArrayLike | None = None
@@ -258,8 +260,8 @@ class Blend:
             >>> f.covariance(X[:3]).shape
             (3, 3)
         """
-        errors = self._joint_errors()
-        covariance = joint.covariance(errors, self._queries(X, offset, threads)[0])
+        error_model = self._joint_error_model()
+        covariance = joint.covariance(error_model, self._queries(X, offset, threads)[0])
         return covariance[:, :, 0] if self.parts[0].function.vector else covariance
 
     def sample(
@@ -297,9 +299,9 @@ class Blend:
             (3, 5)
         """
         count, seed = checks.integer("n_samples", n_samples, 1), checks.integer("seed", seed, 0)
-        errors = self._joint_errors()
+        error_model = self._joint_error_model()
         queries, one = self._queries(X, offset, threads)
-        return self._shaped(joint.sample(errors, queries, count, seed), one)
+        return self._shaped(joint.sample(error_model, queries, count, seed), one)
 
     def explain(
         self, X: Any, background: Any = None, threads: int | None = None
@@ -508,7 +510,7 @@ class Blend:
         values = values[:, 0] if self.parts[0].function.vector else values
         return values[0] if one else values
 
-    def _known_errors(self) -> ErrorModel | ErrorModelV2:
+    def _known_error_model(self) -> ErrorModel | ErrorModelV2:
         if self._error_model is None:
             raise ValueError(
                 "This model knows nothing of its errors. They come from a regressor's "
@@ -516,10 +518,10 @@ class Blend:
             )
         return self._error_model
 
-    def _joint_errors(self) -> ErrorModel:
-        if not isinstance(errors := self._known_errors(), ErrorModel):
+    def _joint_error_model(self) -> ErrorModel:
+        if not isinstance(error_model := self._known_error_model(), ErrorModel):
             raise ValueError("A model of release 0.2.0 knows no correlations. Fit it again.")
-        return errors
+        return error_model
 
     def _queries(
         self, X: Any, offset: ArrayLike | None, threads: int | None
@@ -608,18 +610,20 @@ def with_background_and_precision(f: Blend, background: Array, sample: Array) ->
 
 def restored(header: npz.Header, read: npz.Reader) -> Blend:
     """Reads the blend in a saved file of any version."""
-    named, errors_header = checks.flag("named", header["named"]), header["spread"]
+    named, error_header = checks.flag("named", header["named"]), header["spread"]
     columns = Columns(saved_columns.restored(header, read), named)
     terms = parts.restored(header["parts"], read, len(columns.owners))
     # Files of version 2 have intervals of an earlier form, with no calibration.
-    form = ErrorModel if errors_header and "calibration" in errors_header else ErrorModelV2
-    errors = errors_header and form.restored(
-        errors_header, npz.within("spread", read), columns, terms
+    form = ErrorModel if error_header and "calibration" in error_header else ErrorModelV2
+    error_model = error_header and form.restored(
+        error_header, npz.within("spread", read), columns, terms
     )
     needs = precision.Needs.restored(header["float64"])
     output = Output.restored(header, terms[0].function.space.outputs)
     background = shapley.restored_background(header, read, columns)
-    return Blend(columns, terms, errors or None, needs or _DOUBLE_PRECISION, output, background)
+    return Blend(
+        columns, terms, error_model or None, needs or _DOUBLE_PRECISION, output, background
+    )
 
 
 @dataclass(frozen=True)

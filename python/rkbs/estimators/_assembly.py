@@ -47,7 +47,7 @@ class Classes(NamedTuple):
         return replaced(f, intercept=np.where(absent, _ABSENT_CLASS_SCORE, f.intercept))
 
 
-def assembled(members: list[Member], study: Study, errors: ErrorModel | None = None) -> Blend:
+def assembled(members: list[Member], study: Study, error_model: ErrorModel | None = None) -> Blend:
     """Returns the members' weighted sum, as a function of the raw columns in the targets' units.
 
     The targets were shifted before the fit, and the shift must be added back. An exponential part
@@ -75,8 +75,8 @@ def assembled(members: list[Member], study: Study, errors: ErrorModel | None = N
         parts[first] = parts[first]._replace(function=replaced(f, intercept=f.intercept + shift))
         member_shifts[owners[first]] -= shift / np.where(weight, weight, 1)
     member_layout = Members(np.array(owners), weights / weights.sum(axis=0), member_shifts)
-    errors = errors.with_members(member_layout) if errors else None
-    return Blend(study.columns, tuple(parts), errors, _output=Output.of(targets.loss))
+    error_model = error_model.with_members(member_layout) if error_model else None
+    return Blend(study.columns, tuple(parts), error_model, _output=Output.of(targets.loss))
 
 
 def with_trends(blend: Blend, study: Study, budget: Budget) -> Blend:

@@ -131,10 +131,10 @@ class RKBSEstimator(BaseEstimator):
             'RKBSRegressor, fitted under the squared loss'
         """
         check_is_fitted(self, "function_")
-        loss = self._result.choice.record.targets.loss
+        loss = self._result.cold_fit.record.targets.loss
         parameter = f" ({loss.parameter:g})" if loss.parameter else ""
         title = f"{type(self).__name__}, fitted under the {loss.name} loss{parameter}"
-        return Summary.of(title, [self._result.columns_section, *self._result.choice.sections])
+        return Summary.of(title, [self._result.columns_section, *self._result.cold_fit.sections])
 
     def _repr_mimebundle_(self, **options: Any) -> dict[str, str]:
         bundle = super()._repr_mimebundle_(**options)
@@ -190,14 +190,14 @@ class RKBSEstimator(BaseEstimator):
 
     def _adopt(self, result: Result, parameters: dict[str, Any], earlier: Result | None) -> None:
         """Sets the fitted attributes. A warm fit keeps the results of the last comparison."""
-        self._result, report, solution = result, result.choice.report, result.fit.solution
-        self.function_, self.fold_functions_ = result.function, result.choice.fold_functions
+        self._result, report, solution = result, result.cold_fit.report, result.fit.solution
+        self.function_, self.fold_functions_ = result.function, result.cold_fit.fold_functions
         self.solution_, self.gap_ = solution, solution.gap if solution else None
         self.cv_results_, self.best_index_ = (
             (report.results, report.best_index) if report else (None, None)
         )
         self.lam_, self.scale_ = (report.lam, report.scale) if report else (self.lam, self.scale)
-        if not earlier or result.choice.record is not earlier.choice.record:
+        if not earlier or result.cold_fit.record is not earlier.cold_fit.record:
             self.best_params_ = parameters | {"recipe": report.recipe if report else None}
 
     def _validated(self, X: Any, y: Any, numeric: bool) -> tuple[Any, Any]:
@@ -240,7 +240,7 @@ class RKBSEstimator(BaseEstimator):
         if plain and X.shape[1] == state.get("n_features_in_") and "feature_names_in_" not in state:
             return X
         check_is_fitted(self, "function_")
-        columns = self._result.choice.record.columns
+        columns = self._result.cold_fit.record.columns
         if frames.is_mapping(X) or frames.is_records(X):
             if not columns.named:
                 raise ValueError("X has names, but the model was fitted without. Pass an array.")
@@ -258,7 +258,9 @@ class RKBSEstimator(BaseEstimator):
         """
         f, X = self.function_, frames.as_table(X)
         if not (
-            isinstance(f, Blend) and self._result.choice.record.columns.named and frames.is_frame(X)
+            isinstance(f, Blend)
+            and self._result.cold_fit.record.columns.named
+            and frames.is_frame(X)
         ):
             return False
         names = frames.read(X).names or ()

@@ -58,9 +58,9 @@ class RKBSClassifier(ClassifierMixin, RKBSEstimator):
             also beyond the range of the data. The default `None` leaves all columns free.
             Constraints need two classes, and refer to the probability of the second.
         cv: How to split the rows for cross-validation: a number of folds, a scikit-learn splitter,
-            or a list of (train, test) pairs. The default is five shuffled, stratified folds. Copies
-            of a row stay in one fold, and a large table uses only the first few folds. It is not
-            used if `lam` and `scale` are both given.
+            or a list of (train, test) pairs. The default is five shuffled, stratified folds, or
+            `GroupKFold`'s if `fit` is given `groups`. Copies of a row stay in one fold, and a large
+            table uses only the first few folds. It is not used if `lam` and `scale` are both given.
         refit: Whether to choose the best single network and solve its problem on all rows to `tol`,
             which sets `solution_` and `gap_`. By default the result is a blend of several models,
             which has no optimality gap. If X is an array of numbers with no missing values, the

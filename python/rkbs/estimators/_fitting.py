@@ -18,7 +18,7 @@ from ._selection.comparison import Plan, Selection, replay_recipe
 from ._selection.time_budget import PHASE_SHARE, within_time
 from ._solving import Solver
 from ._tasks.workers import Workers
-from ._uncertainty.intervals import learned_errors, updated_errors
+from ._uncertainty.intervals import learned_error_model, updated_error_model
 
 # A blend has about this many models. More would slow down each prediction, and would hardly reduce
 # its variance.
@@ -53,7 +53,7 @@ class Fit(NamedTuple):
 
     members: list[Member]
     complete: bool = True  # Whether the time was enough for the whole fit.
-    errors: ErrorModel | None = None  # The predictive distribution of a cross-validated regressor.
+    error_model: ErrorModel | None = None  # Only a cross-validated regressor has one.
     solution: Solution | None = None  # It is set if one problem was solved, and not then pruned.
     status: str = "converged"
 
@@ -78,11 +78,13 @@ def select_and_fit(
     members = _on_all_rows(
         selection.study, _starting_members(selection, request.plan), Stage.FINISHING, finishing
     )
-    errors = None
+    error_model = None
     if not study.targets.loss.labels:
         factors = _balancing_factors(study, members, limited.budget)
-        errors = learned_errors(selection.scaled_by(factors), limited.with_progress_span(0.9, 1))
-    fit = Fit(members, complete and not limited.budget.expired, errors)
+        error_model = learned_error_model(
+            selection.scaled_by(factors), limited.with_progress_span(0.9, 1)
+        )
+    fit = Fit(members, complete and not limited.budget.expired, error_model)
     return _solved_and_pruned(study, fit, request, workers.budget), selection
 
 
@@ -96,7 +98,11 @@ def continued(study: Study, fit: Fit, growth: float, request: Request, workers: 
     members = [member._replace(lam=member.lam * factor) for member in fit.members]
     if not request.solve:
         members = _on_all_rows(study, members, Stage.UPDATING, workers)
-    fit = Fit(members, not workers.budget.expired, fit.errors and updated_errors(fit.errors, study))
+    fit = Fit(
+        members,
+        not workers.budget.expired,
+        fit.error_model and updated_error_model(fit.error_model, study),
+    )
     return _solved_and_pruned(study, fit, request, workers.budget)
 
 

@@ -31,14 +31,14 @@ from ._warm import Setup, WarmStartRecord
 
 
 @dataclass(frozen=True, eq=False)
-class ModelChoice:
+class ColdFit:
     """What the last cold fit learned in choosing its members. A warm fit passes it on unchanged.
 
     A cold fit starts from nothing, whereas a warm fit goes on from the models of an earlier fit.
     """
 
     record: WarmStartRecord  # The data and the parameters on which the choice was made.
-    report: Report | None  # The comparison's scores, or None if the user named the model.
+    report: Report | None  # The comparison's scores, or None if lam and scale were both given.
     fold_functions: list[FittedExpansion | Blend]  # The chosen blend, as fitted to each fold.
     sections: list[Section]  # The summary's sections on the members and their error.
 
@@ -48,16 +48,18 @@ class Result:
     """The outcome of a fit, from which the estimator's fitted attributes are derived."""
 
     function: FittedExpansion | Blend
-    blend: Blend  # `function` as a Blend, which is the form that can give intervals.
+    # The assembled members, before the labels, the background and the export precision are added.
+    # It gives the intervals when `function` is an Expansion.
+    blend: Blend
     fit: Fit
-    choice: ModelChoice
+    cold_fit: ColdFit
     sample: Array  # Some of the training rows, with one number for each column.
     weight: float  # The total weight of the training rows.
     columns_section: Section  # The summary's section on the columns.
 
 
 @dataclass(frozen=True, eq=False)
-class _Task:
+class _FitInputs:
     """The checked data and parameters of one call of `fit`."""
 
     intake: Intake
@@ -70,7 +72,9 @@ class _Task:
     returns_expansion: bool  # Whether the user gets an Expansion in place of a Blend.
 
     @classmethod
-    def of(cls, parameters: Mapping[str, Any], given: Given, loss: Loss, setup: Setup) -> "_Task":
+    def of(
+        cls, parameters: Mapping[str, Any], given: Given, loss: Loss, setup: Setup
+    ) -> "_FitInputs":
         columns = infer_columns(frames.read(given.X), parameters["categorical"], given.weights)
         directions = checked_directions(parameters["monotonic_cst"], columns)
         columns = without_cycles(columns, directions)
@@ -93,7 +97,11 @@ class _Task:
         return float(self.intake.table.weights.sum())
 
     def study(self, intake: Intake, targets: Targets, seed: int) -> Study:
-        """Scales the targets and makes the folds. A warm start passes the earlier encoding."""
+        """Scales the targets and, unless lam and scale are both given, makes the folds.
+
+        A warm fit passes the rows as read with the earlier columns, and the earlier scaling of the
+        targets and seed.
+        """
         study = intake.study(targets, self.cv, seed, not self.request.direct, self.directions)
         # A single function must solve the problem as it was posed, so its rows are not reweighted.
         weighted = isinstance(self.loss, Squared) and not self.request.plan.single
@@ -115,56 +123,56 @@ def run(
     workers: Workers,
 ) -> Result:
     """Fits the data, with a warm start from `earlier` if it is given and still suits them."""
-    task = _Task.of(parameters, given, loss, setup)
-    warm = _warm_fit(task, earlier, workers) if earlier else None
-    return warm or _cold_fit(task, seed, workers)
+    inputs = _FitInputs.of(parameters, given, loss, setup)
+    warm = _fit_warm(inputs, earlier, workers) if earlier else None
+    return warm or _fit_cold(inputs, seed, workers)
 
 
-def _cold_fit(task: _Task, seed: int, workers: Workers) -> Result:
-    """Compares the candidates, unless the request names one, and fits the chosen ones."""
-    plan, targets = task.request.plan, task.intake.targets(task.loss, task.vector)
-    study = task.study(task.intake, targets, seed)
-    fit, selection = select_and_fit(study, task.request, workers)
-    record = WarmStartRecord.of(task.setup, task.intake, targets, seed, selection, fit.complete)
+def _fit_cold(inputs: _FitInputs, seed: int, workers: Workers) -> Result:
+    """Chooses the members, from a comparison, a recipe, or lam and scale, and fits them."""
+    plan, targets = inputs.request.plan, inputs.intake.targets(inputs.loss, inputs.vector)
+    study = inputs.study(inputs.intake, targets, seed)
+    fit, selection = select_and_fit(study, inputs.request, workers)
+    record = WarmStartRecord.of(inputs.setup, inputs.intake, targets, seed, selection, fit.complete)
     fit, factors = rescaled_to_total(study, fit, workers.budget)
     if selection is None:
         sections = [members_section([(plan.candidates[0], np.ones(1))])]
-        choice = ModelChoice(record, None, [], sections)
+        cold_fit = ColdFit(record, None, [], sections)
     else:
         scaled = selection.scaled_by(factors)
         chosen = [(path.choice.candidate, weight) for path, weight in selection.chosen]
         folds = (members_of(scaled, k) for k in range(len(scaled.study.folds)))
-        fold_functions = [task.for_user(assembled(members, study)) for members in folds]
+        fold_functions = [inputs.for_user(assembled(members, study)) for members in folds]
         sections = [members_section(chosen), error_section(scaled)]
-        choice = ModelChoice(record, report_of(selection, plan.lam), fold_functions, sections)
-    return _result(task, task.intake, study, fit, choice, workers)
+        cold_fit = ColdFit(record, report_of(selection, plan.lam), fold_functions, sections)
+    return _result(inputs, inputs.intake, study, fit, cold_fit, workers)
 
 
-def _warm_fit(task: _Task, earlier: Result, workers: Workers) -> Result | None:
-    """Refits the earlier members to the new data, or returns None if they no longer suit them."""
-    record = earlier.choice.record
-    intake = record.intake(task.setup, task.intake) if record.complete else None
+def _fit_warm(inputs: _FitInputs, earlier: Result, workers: Workers) -> Result | None:
+    """Trains the earlier members further on the new data, or returns None if it must start cold."""
+    record = earlier.cold_fit.record
+    intake = record.accepted_intake(inputs.setup, inputs.intake) if record.complete else None
     if intake is None:
         return None
-    study = task.study(intake, record.targets, record.seed)
+    study = inputs.study(intake, record.targets, record.seed)
     if not record.suits(study, earlier.fit, workers.budget):
         return None
-    fit = continued(study, earlier.fit, task.weight / earlier.weight, task.request, workers)
+    fit = continued(study, earlier.fit, inputs.weight / earlier.weight, inputs.request, workers)
     fit, _ = rescaled_to_total(study, fit, workers.budget)
-    return _result(task, intake, study, fit, earlier.choice, workers)
+    return _result(inputs, intake, study, fit, earlier.cold_fit, workers)
 
 
 def _result(
-    task: _Task, intake: Intake, study: Study, fit: Fit, choice: ModelChoice, workers: Workers
+    inputs: _FitInputs, intake: Intake, study: Study, fit: Fit, cold_fit: ColdFit, workers: Workers
 ) -> Result:
     """Assembles the fitted members into a function, with its trends and its background rows."""
-    blend, seed = assembled(fit.members, study, fit.errors), choice.record.seed
-    if not task.request.plan.single:
+    blend, seed = assembled(fit.members, study, fit.error_model), cold_fit.record.seed
+    if not inputs.request.plan.single:
         blend = with_trends(blend, study, workers.budget)
     shuffled = np.random.default_rng(seed).permutation(len(intake.table.X))
     sample = intake.table.X[shuffled[:PROBE_ROWS]]
     size = background_size(len(blend.columns) - len(blend.ignored))
     background = synthetic_background(intake.table, intake.columns, size, seed)
-    function = task.for_user(with_background_and_precision(blend, background, sample), sample)
+    function = inputs.for_user(with_background_and_precision(blend, background, sample), sample)
     section = columns_section(study, blend.ignored)
-    return Result(function, blend, fit, choice, sample, task.weight, section)
+    return Result(function, blend, fit, cold_fit, sample, inputs.weight, section)

@@ -62,9 +62,9 @@ class RKBSRegressor(MultiOutputMixin, RegressorMixin, RKBSEstimator):
             a mapping from names or positions to directions. The constraints hold for every input,
             also beyond the range of the data. The default `None` leaves all columns free.
         cv: How to split the rows for cross-validation: a number of folds, a scikit-learn splitter,
-            or a list of (train, test) pairs. The default is five shuffled folds. Copies of a row
-            stay in one fold, and a large table uses only the first few folds. It is not used if
-            `lam` and `scale` are both given.
+            or a list of (train, test) pairs. The default is five shuffled folds, or `GroupKFold`'s
+            if `fit` is given `groups`. Copies of a row stay in one fold, and a large table uses
+            only the first few folds. It is not used if `lam` and `scale` are both given.
         refit: Whether to choose the best single network and solve its problem on all rows to `tol`,
             which sets `solution_` and `gap_`. By default the result is a blend of several models,
             which has no optimality gap. If X is an array of numbers with no missing values, the
@@ -334,7 +334,10 @@ class RKBSRegressor(MultiOutputMixin, RegressorMixin, RKBSEstimator):
             >>> round(model.score([[2.5], [7.5]], [5, 15]), 3)
             1.0
         """
-        predictions, loss = self.predict(X, offset=offset), self._result.choice.record.targets.loss
+        predictions, loss = (
+            self.predict(X, offset=offset),
+            self._result.cold_fit.record.targets.loss,
+        )
         if not isinstance(loss, Quantiles):
             return float(r2_score(y, predictions, sample_weight=sample_weight))
         scores = [

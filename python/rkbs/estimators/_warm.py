@@ -31,8 +31,8 @@ class _Settings:
     # unfamiliar if it is an unseen level, or lies so far out that the encodings have levelled off.
     extra_unfamiliar_share: float = 0.02
     # A warm start is refused if the models' loss on the new data exceeds `loss_factor` times their
-    # held-out loss, plus `loss_slack` times the loss of a constant. The data must then have
-    # changed. The slack tolerates a small rise, such as a few outlying rows cause.
+    # held-out loss, plus `loss_slack` times the loss of always predicting their mean. The data
+    # must then have changed. The slack tolerates a small rise, such as a few outlying rows cause.
     loss_factor: float = 2.0
     loss_slack: float = 0.05
 
@@ -81,9 +81,9 @@ class WarmStartRecord(NamedTuple):
     columns: Columns  # The columns, without their target means.
     targets: Targets
     seed: int
-    candidates: list[Candidate]  # The chosen candidates. It is empty if nothing was compared.
-    loss: float  # The blend's winsorised held-out loss, or infinity if nothing was compared.
-    rows: int  # The number of distinct rows.
+    candidates: list[Candidate]  # The chosen ones. It is empty if lam and scale were both given.
+    loss: float  # The blend's winsorised held-out loss, or infinity if there were no folds.
+    row_count: int  # The number of distinct rows.
     has_missing: NDArray[np.bool_]  # Whether each column had missing values.
     ranges: Array  # The least and the greatest value of each column, widened by MARGIN.
     unfamiliar_share: float  # The result of `_unfamiliar_share` on the rows of the comparison.
@@ -93,13 +93,13 @@ class WarmStartRecord(NamedTuple):
     def of(
         cls,
         setup: Setup,
-        rows: Intake,
+        intake: Intake,
         targets: Targets,
         seed: int,
         selection: Selection | None,
         complete: bool,
     ) -> "WarmStartRecord":
-        numbers, columns = rows.table.X, rows.columns
+        numbers, columns = intake.table.X, intake.columns
         low, high = np.fmin.reduce(numbers), np.fmax.reduce(numbers)
         ranges = np.array([low, high]) + np.outer([-1, 1], MARGIN * (high - low))
         candidates = [path.choice.candidate for path, _ in selection.chosen] if selection else []
@@ -120,20 +120,20 @@ class WarmStartRecord(NamedTuple):
             complete,
         )
 
-    def intake(self, setup: Setup, rows: Intake) -> Intake | None:
+    def accepted_intake(self, setup: Setup, intake: Intake) -> Intake | None:
         """Encodes the new rows with the earlier columns, or returns None to refuse a warm start.
 
         This checks the parameters and the inputs. `suits` then checks the models' loss.
         """
-        if not self.setup.equals(setup) or _kinds(self.columns) != _kinds(rows.columns):
+        if not self.setup.equals(setup) or _kinds(self.columns) != _kinds(intake.columns):
             return None
-        known = rows if self.columns.numeric else Intake.of(self.columns, rows.given)
+        known = intake if self.columns.numeric else Intake.of(self.columns, intake.given)
         numbers = known.table.X
-        similar_size = 1 / _SETTINGS.growth <= len(numbers) / self.rows <= _SETTINGS.growth
+        similar_size = 1 / _SETTINGS.growth <= len(numbers) / self.row_count <= _SETTINGS.growth
         allowed_share = self.unfamiliar_share + _SETTINGS.extra_unfamiliar_share
         covered = _unfamiliar_share(self.columns, numbers, self.ranges) <= allowed_share
         same_missing = np.array_equal(np.isnan(numbers).any(axis=0), self.has_missing)
-        enough_rows = self.rows >= _SETTINGS.least_rows or not self.candidates
+        enough_rows = self.row_count >= _SETTINGS.least_rows or not self.candidates
         return known if similar_size and covered and same_missing and enough_rows else None
 
     def suits(self, study: Study, fit: Fit, budget: Budget) -> bool:

@@ -407,7 +407,7 @@ def _as_scaled_targets(Z: Array, sign: int, targets: Targets, outputs: Indices) 
 
 def _sampled(study: Study, rows: Subset, table: AnyTable, count: int) -> AnyTable:
     """Returns a random sample of at most `count` rows of `table`, which is the table of `rows`."""
-    first_by_rank = np.argsort(study.sampling_order[rows.rows])[: _affordable_rows(study, count)]
+    first_by_rank = np.argsort(study.sampling_ranks[rows.rows])[: _affordable_rows(study, count)]
     return table.take(np.sort(first_by_rank))
 
 

@@ -43,7 +43,7 @@ def clock_of(label: str, cells: Cells, weights: Array) -> Clock:
     like_one_zone = seldom and np.ptp(offsets) <= _LARGEST_SUMMER_SHIFT
     followed = "those offsets, and keep the last one for later dates" if like_one_zone else "UTC"
     notices.warn(
-        f"{label} has several offsets from UTC, and no one time zone. Any cycles of it "
+        f"{label} has several offsets from UTC, and no one time zone. Its cycles, if it has any, "
         f"follow {followed}. Convert it to the zone whose clock matters, or remove the offsets to "
         "use each row's own clock."
     )

@@ -55,7 +55,7 @@ class _Settings:
 _SETTINGS = _Settings()
 
 MARGIN = 0.2  # An input continues beyond the data for this share of their range.
-# Two values count as equal if they differ by less than this share of the width of a column's bulk,
+# Two values count as equal if they differ by less than this share of the bulk's interdecile range,
 # since rounding to float32 can cause such a difference.
 RESOLUTION = 1e-6
 # A bulk counts as constant if its range is at most this share of its magnitude. Such variation is

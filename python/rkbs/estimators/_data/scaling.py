@@ -15,7 +15,7 @@ class _Settings:
     heavy_tail: float = 1.5
     # An input's spread is at least this share of its standard deviation, so that its tail stays
     # within a network's reach.
-    least_bulk: float = 0.01
+    least_spread_share: float = 0.01
     # A robust spread of a target is also capped at this many median absolute deviations, since a
     # decile that lies further out is itself an outlier.
     deviations: float = 5
@@ -57,21 +57,21 @@ def input_scaling(X: Array, weights: Array) -> tuple[Array, Array]:
     that nearly always has one value, whose other values would otherwise become huge. The centre
     stays within one spread of the median.
     """
-    median, bulk = _median_and_bulk(X, weights)
+    median, cap = _median_and_spread_cap(X, weights)
     mean, spread, extent = _moments(X, weights, median)
     rare = np.maximum(spread, LEAST_FLAG_SPREAD * extent)
-    spread = np.where(bulk > 0, np.clip(bulk, _SETTINGS.least_bulk * spread, spread), rare)
+    spread = np.where(cap > 0, np.clip(cap, _SETTINGS.least_spread_share * spread, spread), rare)
     return median + np.clip(mean, -spread, spread), spread
 
 
 def target_scaling(Y: Array, weights: Array, robust: bool) -> tuple[Array, Array]:
     """Returns each target's centre and spread. With `robust`, an outlier's size affects neither."""
-    median, bulk = _median_and_bulk(Y, weights)
+    median, cap = _median_and_spread_cap(Y, weights)
     mean, spread, _ = _moments(Y, weights, median)
     for k in np.flatnonzero(spread) if robust else ():
         deviations = np.abs(Y[:, k] - median[k])
         typical = _quantiles(deviations[deviations > 0, None], weights[deviations > 0], 0.5)[0]
-        spread[k] = min(spread[k], bulk[k] or np.inf, _SETTINGS.deviations * typical)
+        spread[k] = min(spread[k], cap[k] or np.inf, _SETTINGS.deviations * typical)
     return median + np.clip(mean, -spread, spread), spread
 
 
@@ -84,7 +84,7 @@ def _quantiles(values: Array, weights: Array, levels: float | tuple[float, ...])
     )
 
 
-def _median_and_bulk(values: Array, weights: Array) -> tuple[Array, Array]:
+def _median_and_spread_cap(values: Array, weights: Array) -> tuple[Array, Array]:
     """Returns each column's median, and the largest spread that its interdecile range allows."""
     low, median, high = _quantiles(values, weights, (0.1, 0.5, 0.9))
     return median, _SETTINGS.heavy_tail * (high - low) / _DECILES_APART

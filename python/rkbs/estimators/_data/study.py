@@ -79,7 +79,7 @@ class Study:
         return Encoder(table, self.used, self.directions)
 
     @cached_property
-    def sampling_order(self) -> Indices:
+    def sampling_ranks(self) -> Indices:
         """Each row's position in a random order. A sample takes the rows that come first.
 
         For a classifier, one row of each class from each fold's training rows is put in front, so
@@ -167,7 +167,7 @@ class Study:
         return Fold(self.sample(train, rows), self.sample(test, SAMPLE_ROWS)) if rows else fold
 
     def sample(self, part: Subset, rows: int) -> Subset:
-        return part.sample(rows, self.sampling_order)
+        return part.sample(rows, self.sampling_ranks)
 
     def narrowed(self, folds: list[Fold], whole: Subset, used: Indices) -> "Study":
         """Returns the study with these folds, final rows and bases, and with an empty cache."""

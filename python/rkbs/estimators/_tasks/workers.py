@@ -75,8 +75,8 @@ class Workers:
     ) -> list[Result]:
         """Returns function(*task, budget) for each task, in order.
 
-        The tasks that run at once share the threads. No result depends on which thread or process
-        computes it.
+        With several jobs and an explicit thread count, each task gets that count. Otherwise the
+        running tasks share the threads. No result depends on which thread or process computes it.
         """
         budget, display, (low, high) = self.budget, self._display, self._span
         display.share = low

@@ -25,23 +25,23 @@ from .variance import conditioned, held_out_variances, unconditioned
 _ROUNDING = 1e-12
 
 
-def updated_errors(errors: ErrorModel, study: Study) -> ErrorModel:
+def updated_error_model(error_model: ErrorModel, study: Study) -> ErrorModel:
     """Updates an error model for the rows of a warm start, without calibrating it again.
 
     The posterior variance, the ranges and the signs of the targets are taken from the new table, so
     that the new rows no longer count as far from the data.
     """
-    calibration, (low, high) = errors.calibration, base_ranges(study)
+    calibration, (low, high) = error_model.calibration, base_ranges(study)
     posterior = conditioned(calibration.posterior, calibration.process_noise, study, study.whole)
     return replace(
-        errors,
+        error_model,
         calibration=replace(calibration, posterior=posterior),
-        extrapolation=errors.extrapolation._replace(low=low, high=high),
+        extrapolation=error_model.extrapolation._replace(low=low, high=high),
         support=_support(study),
     )
 
 
-def learned_errors(selection: Selection, workers: Workers) -> ErrorModel:
+def learned_error_model(selection: Selection, workers: Workers) -> ErrorModel:
     """Learns the blend's predictive distribution. docs/intervals.md describes its terms."""
     study, budget = selection.study, workers.budget
     columns, numbers = study.columns, study.numbers
@@ -87,7 +87,7 @@ def _held_out(selection: Selection, Y: Array, variances: Array) -> HeldOut:
     study, (rows, weights) = selection.study, selection.held_out
     errors = (Y[rows] - selection.predictions) * study.targets.spread
     every = HeldOut(rows, weights, study.targets.raw(selection.predictions), errors, variances)
-    kept = np.sort(np.argsort(study.sampling_order[rows])[:SAMPLE_ROWS])
+    kept = np.sort(np.argsort(study.sampling_ranks[rows])[:SAMPLE_ROWS])
     return HeldOut._make(each[kept] for each in every)
 
 

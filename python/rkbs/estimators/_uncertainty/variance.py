@@ -60,7 +60,7 @@ def held_out_variances(posterior: Posterior, noise: float, study: Study) -> Arra
     """
     # The ratio of the final variance to a fold's is measured midway between random pairs of rows,
     # where no fold has training data.
-    sample = study.table.X[np.argsort(study.sampling_order)[:PROBE_ROWS]]
+    sample = study.table.X[np.argsort(study.sampling_ranks)[:PROBE_ROWS]]
     probes = (sample[:-1] + sample[1:]) / 2
     final, variances = posterior.variance(probes), []
     for train, test in study.folds:
