@@ -1,4 +1,4 @@
-"""How the cost of interpolation grows with the rows, and beside another revision if given."""
+"""Measures how the cost of interpolation grows with the rows, for another revision too if given."""
 
 import time
 from pathlib import Path

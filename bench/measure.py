@@ -52,7 +52,10 @@ def isolated(function: Callable[..., Any], *arguments: Any, library: Path | None
 
 @contextlib.contextmanager
 def one_core() -> Iterator[None]:
-    """Confines the processes that are started within it, and all their threads, to one core."""
+    """Confines the processes that are started within it, and all their threads, to one core.
+
+    It needs Linux, since macOS has no way to pin a process.
+    """
     cores = os.sched_getaffinity(0)
     os.sched_setaffinity(0, {min(cores)})
     try:

@@ -41,14 +41,14 @@ def time_to(trace: Trace, target: float) -> float:
 
 
 def ours(problem: Problem, target: float, seed: int) -> tuple[Trace, int]:
-    """A default solve, watched until it reaches the target, and its atoms by then."""
+    """Runs a default solve until it reaches the target. Returns its trace and its atoms' number."""
     solution = problem.solve(seed=seed, callback=lambda progress: progress.objective <= target)
     trace = [(entry.seconds, entry.objective) for entry in solution.history]
     return trace, len(solution.function.thetas)
 
 
 def first_settings(problem: Problem) -> Settings:
-    """A small table does best in one batch with a long memory, and a large one in small batches."""
+    """Full batches and strong momentum for a small table, and mini-batches for a large one."""
     rows, inputs = problem.X.shape
     if rows <= FULL_BATCH_ROWS:
         return Settings(size=128, rate=0.03, memory=30.0, batch=rows)
@@ -64,7 +64,7 @@ def neighbours(best: Settings, rows: int, many: bool) -> set[Settings]:
 
 
 def tuned(peer: Adam, target: float) -> tuple[list[Trace], Settings, float]:
-    """At each budget, the best settings of the one before, and their likeliest neighbours.
+    """Tunes the peer by local search. Each budget tries the best settings and their neighbours.
 
     Returns all runs, and the last budget's best settings and objective.
     """
@@ -111,7 +111,10 @@ def raced(data: Path, name: str) -> dict[float, list[float]]:
 
 
 def lead(own: float, *peers: float) -> float:
-    """The best peer's time over ours. It is a lower bound if no peer reached the level."""
+    """Returns the fastest peer's time divided by ours.
+
+    If no peer reached the level, their longest budget stands in, which gives a lower bound.
+    """
     return min(*peers, LONG_BUDGETS[-1]) / own
 
 
@@ -147,10 +150,12 @@ def interpolation(data: Path, name: str) -> list[object]:
 
 
 def run(setup: Setup, names: Sequence[str] = RACES) -> str:
+    races = {}
     with one_core():
-        races = {name: isolated(raced, setup.data, name) for name in names}
+        for name in names:
+            races[name] = isolated(raced, setup.data, name)
+            write_curves(setup.out / "race.csv", races)  # A later failure then loses no race.
         interpolating = isolated(interpolation, setup.data, "yacht-shallow")
-    write_curves(setup.out / "race.csv", races)
     rows = [table_row(name, level, races[name][level]) for name in names for level in LEVELS]
     mean = geometric_mean(lead(*race[LEVELS[-1]]) for race in races.values())
     rows.append(["geometric mean, at least", f"{LEVELS[-1]:.0%}", *[None] * len(METHODS), mean])
