@@ -138,6 +138,14 @@ def test_a_warm_fit_notices_a_parameter_that_was_changed_in_place(container):
     np.testing.assert_array_equal(model.fit(X, X.sum(axis=1)).predict(X), cold.predict(X))
 
 
+@pytest.mark.parametrize("earlier_groups", [None, np.arange(120)], ids=["none", "finer"])
+def test_a_warm_fit_with_other_groups_is_a_cold_one(earlier_groups):
+    (X, Y), groups = data(120, 2), np.arange(120) // 6
+    model = RKBSRegressor(warm_start=True, **QUICK).fit(X, Y, groups=earlier_groups)
+    expected = RKBSRegressor(**QUICK).fit(X, Y, groups=groups).predict_interval(X)
+    np.testing.assert_array_equal(model.fit(X, Y, groups=groups).predict_interval(X), expected)
+
+
 def test_a_copy_of_a_model_can_go_on_warm():
     X, Y = data(120, 2)
     model = RKBSRegressor(warm_start=True, random_state=np.random.RandomState(0), **QUICK)

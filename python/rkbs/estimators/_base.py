@@ -169,7 +169,7 @@ class RKBSEstimator(BaseEstimator):
             for name, value in parameters.items()
             if name not in _IGNORED_BY_WARM_START
         }
-        extras = given.offsets is not None, given.gradients is not None
+        extras = given.offsets is not None, given.gradients is not None, given.groups is not None
         target_shape = np.ndim(given.y), given.Y.shape[1]
         setup = Setup(model_parameters, target_shape, classes, *extras)
         earlier = vars(self).get("_result") if checks.flag("warm_start", self.warm_start) else None

@@ -21,8 +21,8 @@ from ._selection.comparison import Selection
 
 @dataclass(frozen=True)
 class _Settings:
-    # A warm start is refused once the number of rows has grown or shrunk by more than this factor
-    # since the comparison, because another choice may then be better.
+    # A warm start is refused once the number of rows, or of groups, has grown or shrunk by more
+    # than this factor since the comparison, because another choice may then be better.
     growth: float = 1.5
     # A warm start is refused if the comparison had fewer rows than this. Any new row may then
     # change the choice, and a new comparison is quick.
@@ -48,6 +48,7 @@ class Setup(NamedTuple):
     classes: Any
     has_offsets: bool
     has_gradients: bool
+    has_groups: bool
 
     def equals(self, other: "Setup") -> bool:
         """Compares parameters by their `repr`, since some, such as splitters, define no `==`.
@@ -84,6 +85,7 @@ class WarmStartRecord(NamedTuple):
     candidates: list[Candidate]  # The chosen ones. It is empty if lam and scale were both given.
     loss: float  # The blend's winsorised held-out loss, or infinity if there were no folds.
     row_count: int  # The number of distinct rows.
+    group_count: int  # The number of the user's groups, or 1 if there are none.
     has_missing: NDArray[np.bool_]  # Whether each column had missing values.
     ranges: Array  # The least and the greatest value of each column, widened by MARGIN.
     unfamiliar_share: float  # The result of `_unfamiliar_share` on the rows of the comparison.
@@ -114,6 +116,7 @@ class WarmStartRecord(NamedTuple):
             candidates,
             loss,
             len(numbers),
+            _group_count(intake),
             has_missing,
             ranges,
             unfamiliar_share,
@@ -129,7 +132,8 @@ class WarmStartRecord(NamedTuple):
             return None
         known = intake if self.columns.numeric else Intake.of(self.columns, intake.given)
         numbers = known.table.X
-        similar_size = 1 / _SETTINGS.growth <= len(numbers) / self.row_count <= _SETTINGS.growth
+        growths = len(numbers) / self.row_count, _group_count(intake) / self.group_count
+        similar_size = all(1 / _SETTINGS.growth <= each <= _SETTINGS.growth for each in growths)
         allowed_share = self.unfamiliar_share + _SETTINGS.extra_unfamiliar_share
         covered = _unfamiliar_share(self.columns, numbers, self.ranges) <= allowed_share
         same_missing = np.array_equal(np.isnan(numbers).any(axis=0), self.has_missing)
@@ -151,6 +155,11 @@ class WarmStartRecord(NamedTuple):
         return (
             model_loss <= _SETTINGS.loss_factor * self.loss + _SETTINGS.loss_slack * constant_loss
         )
+
+
+def _group_count(intake: Intake) -> int:
+    groups = intake.given.groups
+    return 1 if groups is None else len(np.unique(groups))
 
 
 def _kinds(columns: Columns) -> tuple[bool, list[tuple[Any, ...]]]:
