@@ -146,6 +146,15 @@ def test_a_warm_fit_with_other_groups_is_a_cold_one(earlier_groups):
     np.testing.assert_array_equal(model.fit(X, Y, groups=groups).predict_interval(X), expected)
 
 
+def test_a_warm_fit_on_noisier_data_calibrates_its_intervals_again():
+    rng = np.random.default_rng(0)
+    X, noise = rng.standard_normal((2250, 2)), rng.standard_normal(2250)
+    model = RKBSRegressor(warm_start=True, **QUICK).fit(X[:250], 4 * X[:250, 0] + noise[:250] / 2)
+    y = 4 * X[:, 0] + noise
+    low, high = model.fit(X[:250], y[:250]).predict_interval(X[250:]).T
+    assert np.mean((low <= y[250:]) & (y[250:] <= high)) == pytest.approx(0.9, abs=0.05)
+
+
 def test_a_copy_of_a_model_can_go_on_warm():
     X, Y = data(120, 2)
     model = RKBSRegressor(warm_start=True, random_state=np.random.RandomState(0), **QUICK)

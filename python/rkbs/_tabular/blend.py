@@ -591,6 +591,15 @@ def values_at(f: Blend, numbers: Array, threads: int | None) -> Array:
     return f._values(numbers, threads)
 
 
+def intervals_at(
+    f: Blend, numbers: Array, offset: Array | None, coverage: float, threads: int | None
+) -> Array:
+    """The intervals at one batch of rows that are already encoded: shape (m, t, 2)."""
+    exposures, shifts = f._output.exposures_and_shifts(offset, (len(numbers), f._outputs))
+    query = f._query(numbers, exposures, shifts, threads)
+    return f._known_error_model().interval(query, coverage) + shifts[:, :, None]
+
+
 def with_labels(f: Blend, labels: tuple[Any, ...]) -> Blend:
     """A copy of f whose outputs are the scores of the classes with these labels."""
     return replace(f, _output=f._output._replace(labels=labels))

@@ -78,8 +78,9 @@ class RKBSClassifier(ClassifierMixin, RKBSEstimator):
             `best_params_` with it. With the default `None`, the candidates are compared.
         warm_start: Whether `fit` keeps the members that the last fit chose and goes on training
             them, which is much faster than a new comparison. It still starts afresh if the
-            parameters or the columns have changed, if the table was small or has changed much in
-            size, or if the new rows are unlike the old ones. By default every fit starts afresh.
+            parameters or the columns have changed, if the table was small, if the number of rows or
+            of groups has changed much, or if the new rows are unlike the old ones. A warm fit keeps
+            `cv_results_` and the held-out error in `summary()`. By default every fit starts afresh.
         time_limit: The seconds that the whole fit may take, or by default no limit. If the time is
             too short for the full fit, `fit` uses a sample of the rows or fewer candidates, and
             warns with a `ConvergenceWarning`.

@@ -27,7 +27,7 @@ from ._fitting import Fit, Request, continued, members_of, rescaled_to_total, se
 from ._request import parse_request
 from ._selection.report import Report, report_of
 from ._tasks.workers import Workers
-from ._warm import Setup, WarmStartRecord
+from ._warm import Setup, WarmStartRecord, still_calibrated
 
 
 @dataclass(frozen=True, eq=False)
@@ -156,6 +156,9 @@ def _fit_warm(inputs: _FitInputs, earlier: Result, workers: Workers) -> Result |
         return None
     study = inputs.study(intake, record.targets, record.seed)
     if not record.suits(study, earlier.fit, workers.budget):
+        return None
+    has_intervals = earlier.fit.error_model is not None
+    if has_intervals and not still_calibrated(earlier.blend, intake, record.seed, workers.budget):
         return None
     fit = continued(study, earlier.fit, inputs.weight / earlier.weight, inputs.request, workers)
     fit, _ = rescaled_to_total(study, fit, workers.budget)

@@ -9,10 +9,12 @@ from numpy.typing import NDArray
 
 from .._base.budget import Budget
 from .._base.checks import Array
+from .._tabular.blend import Blend, intervals_at
 from .._tabular.columns import Columns
 from ._candidates.protocol import Candidate
 from ._data.encodings import MARGIN
 from ._data.intake import Intake
+from ._data.samples import PROBE_ROWS
 from ._data.study import Study
 from ._data.targets import Targets
 from ._fitting import Fit
@@ -35,6 +37,11 @@ class _Settings:
     # must then have changed. The slack tolerates a small rise, such as a few outlying rows cause.
     loss_factor: float = 2.0
     loss_slack: float = 0.05
+    # A warm start keeps the calibration of the intervals. So it is refused if the earlier intervals
+    # at the level `coverage` cover fewer of the new rows, by over `significance` standard errors.
+    # The level is the default one, and so large a shortfall is hardly ever chance.
+    coverage: float = 0.9
+    significance: float = 3.0
 
 
 _SETTINGS = _Settings()
@@ -155,6 +162,21 @@ class WarmStartRecord(NamedTuple):
         return (
             model_loss <= _SETTINGS.loss_factor * self.loss + _SETTINGS.loss_slack * constant_loss
         )
+
+
+def still_calibrated(earlier: Blend, intake: Intake, seed: int, budget: Budget) -> bool:
+    """Whether the earlier model's intervals cover a sample of the new rows as often as they claim.
+
+    The test is one-sided, since the rows that the model was trained on are covered more often.
+    """
+    rows = np.random.default_rng(seed).permutation(len(intake.table.X))[:PROBE_ROWS]
+    X, Y, weights = intake.table.take(rows)
+    offsets = None if intake.offsets is None else intake.offsets[rows]
+    ends = intervals_at(earlier, X, offsets, _SETTINGS.coverage, budget.threads)
+    covered = np.average((ends[..., 0] <= Y) & (ends[..., 1] >= Y), 0, weights)
+    effective_rows = 1 / np.square(weights / weights.sum()).sum()
+    standard_error = math.sqrt(_SETTINGS.coverage * (1 - _SETTINGS.coverage) / effective_rows)
+    return bool((covered >= _SETTINGS.coverage - _SETTINGS.significance * standard_error).all())
 
 
 def _group_count(intake: Intake) -> int:
