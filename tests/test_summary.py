@@ -29,7 +29,7 @@ def test_it_says_how_each_column_was_read_and_how_well_the_blend_predicts():
     expected = {
         "dose": "number.*99999.*never falls",
         "site": "category of 2 levels.*missing in 5%",
-        "day": "date, with weekly cycles",
+        "day": "date, with inputs for weekly cycles",
         "key": "ignored: no value occurs twice",
         "unit": "ignored: it is constant",
         "spare": "ignored: it has no values",

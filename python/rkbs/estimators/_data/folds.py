@@ -78,8 +78,8 @@ def make_folds(cv: Any, given: Given, table: Table, places: Indices, seed: int) 
     if not folds:
         raise ValueError(
             "cv gives no fold with both training rows and other rows to hold out. There may be too "
-            "few distinct rows with weight, or cv is a generator that was used up: pass a list or "
-            "a splitter. To fit without cross-validation, give both lam and scale."
+            "few groups or distinct rows with weight, or cv is a generator that was used up: pass "
+            "a list or a splitter. To fit without cross-validation, give both lam and scale."
         )
     return folds
 

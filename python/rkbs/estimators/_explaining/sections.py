@@ -85,7 +85,7 @@ def _reading(column: Column) -> str:
         return "number" if column.kind == "number" else "empty"
     if column.table is None:
         cycles = ", ".join(CYCLES[period] for period in column.periods)
-        return f"{column.kind}, with {cycles} cycles" if cycles else column.kind
+        return f"{column.kind}, with inputs for {cycles} cycles" if cycles else column.kind
     count = len(column.levels)
     examples = [*map(quoted, column.levels[:_SHOWN_LEVELS])]
     if count > _SHOWN_LEVELS:
