@@ -73,11 +73,18 @@ def test_gradients_in_raw_units_lower_the_error_severalfold(options, gain):
     X, y, G = runs(16)
     model = RKBSRegressor(**options).fit(X, y, gradients=G)
     assert error(model) < error(RKBSRegressor(**options).fit(X, y)) / gain
-    misses = (model.function_.jacobian(X)[:, 0] - G) * UNITS
-    assert np.sqrt(np.mean(misses**2)) < 0.1 * y.std()
     new_X, new_y, _ = runs(500, 1)
     low, high = model.predict_interval(new_X).T
     assert np.mean((low <= new_y) & (new_y <= high)) > 0.7
+
+
+@pytest.mark.parametrize("options", [{}, {"lam": 0.01, "scale": 3.0, "widths": (1,), "tol": 0.1}])
+def test_the_fit_has_the_given_gradients_in_raw_units(options):
+    """A network's lam is fixed, since its misses grow with lam and 16 rows hardly determine it."""
+    X, y, G = runs(16)
+    model = RKBSRegressor(**options).fit(X, y, gradients=G)
+    misses = (model.function_.jacobian(X)[:, 0] - G) * UNITS
+    assert np.sqrt(np.mean(misses**2)) < 0.1 * y.std()
 
 
 def test_unknown_gradients_are_none_and_a_frame_goes_by_its_names():
