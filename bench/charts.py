@@ -1,12 +1,18 @@
-"""Draws the manual's charts from its own tables, so that the two always agree."""
+"""Draws the manual's charts from its recorded results, so that they agree with its tables.
 
+The kernel's chart reads its table in benchmarks.md. The race reads pictures/race.csv, which is a
+copy of the file that the section `race` writes.
+"""
+
+import csv
 from pathlib import Path
 
 import matplotlib.pyplot as plt
 import numpy as np
 
 DOCS = Path(__file__).parents[1] / "docs"
-LONGEST_RUN = 64  # seconds, of a peer
+LONGEST_RUN = 64  # The seconds of the longest run of a peer.
+TICKS = (0.01, 0.03, 0.1, 0.3, 1)  # The levels that the race's vertical axis names.
 
 
 def table(header: str) -> list[list[str]]:
@@ -17,23 +23,20 @@ def table(header: str) -> list[list[str]]:
 
 
 def race() -> None:
-    rows = table("| problem | level |")
+    with open(DOCS / "pictures" / "race.csv", encoding="utf-8") as file:
+        (_, _, *methods), *rows = csv.reader(file)
     figure, axes = plt.subplots(
-        2, 3, figsize=(10, 5), sharex=True, sharey=True, layout="constrained"
+        2, 3, figsize=(10, 5.5), sharex=True, sharey=True, layout="constrained"
     )
     for ax, name in zip(axes.flat, dict.fromkeys(row[0] for row in rows), strict=True):
-        own = [row for row in rows if row[0] == name]
-        levels = [float(row[1].rstrip("%")) for row in own]
-        for column, label in ((2, "rkbs"), (3, "best peer")):
-            seconds = [
-                np.nan if row[column] == "not reached" else float(row[column]) for row in own
-            ]
-            ax.plot(seconds, levels, "o-", label=label)
+        levels, *times = np.array([row[1:] for row in rows if row[0] == name], float).T
+        for method, seconds in zip(methods, times, strict=True):
+            ax.plot(seconds, levels, ".-", label=method, linewidth=2.5 if method == "rkbs" else 1)
         ax.axvline(LONGEST_RUN, color="grey", linestyle="dotted", label="the peers' limit")
         ax.set(title=name, xscale="log", yscale="log")
-        ax.set_yticks(levels, [row[1] for row in own])
+        ax.set_yticks(TICKS, [f"{level:.0%}" for level in TICKS])
         ax.minorticks_off()
-    axes[1, 0].legend()
+    figure.legend(*ax.get_legend_handles_labels(), loc="outside upper center", ncols=5)
     figure.supxlabel("seconds of one core")
     figure.supylabel("objective above the best known")
     figure.savefig(DOCS / "pictures" / "race.png", dpi=90)
