@@ -31,5 +31,8 @@ def on_files(files: Files, config: Any) -> Files:
 
 
 def on_page_markdown(markdown: str, **_: Any) -> str:
-    """Points the links to source files at their copies."""
-    return SOURCE_LINK.sub(r"](source/\1.txt)", markdown)
+    """Points the links to source files at their copies, and unescapes the bars in tables.
+
+    GitHub needs a backslash before a bar in a table's code, which Python-Markdown would show.
+    """
+    return SOURCE_LINK.sub(r"](source/\1.txt)", markdown).replace("\\|", "|")
