@@ -24,7 +24,8 @@ RACES = (
     "mnist-5k",
 )
 METHODS = ("rkbs", "Adam", "SOAP", "L-BFGS")
-# A level is a share above the best known objective. The table has a few, and the chart has all.
+# A level is the relative excess over the best known objective. The table shows LEVELS, and the
+# chart shows FINE_LEVELS.
 LEVELS = (0.1, 0.05, 0.02, 0.01)
 FINE_LEVELS = (2, 1.4, 1, 0.7, 0.5, 0.3, 0.2, 0.14, 0.1, 0.07, 0.05, 0.03, 0.02, 0.014, 0.01)
 TUNING_BUDGETS = 0.125 * 2.0 ** np.arange(7)  # seconds
@@ -41,7 +42,7 @@ def time_to(trace: Trace, target: float) -> float:
 
 
 def ours(problem: Problem, target: float, seed: int) -> tuple[Trace, int]:
-    """Runs a default solve until it reaches the target. Returns its trace and its atoms' number."""
+    """Solves until the objective reaches the target. Returns the trace and the number of atoms."""
     solution = problem.solve(seed=seed, callback=lambda progress: progress.objective <= target)
     trace = [(entry.seconds, entry.objective) for entry in solution.history]
     return trace, len(solution.function.thetas)

@@ -169,6 +169,7 @@ class RKBSEstimator(BaseEstimator):
             for name, value in parameters.items()
             if name not in _IGNORED_BY_WARM_START
         }
+        # These are the flags `has_offsets`, `has_gradients` and `has_groups` of `Setup`.
         extras = given.offsets is not None, given.gradients is not None, given.groups is not None
         target_shape = np.ndim(given.y), given.Y.shape[1]
         setup = Setup(model_parameters, target_shape, classes, *extras)

@@ -95,7 +95,7 @@ class WarmStartRecord(NamedTuple):
     group_count: int  # The number of the user's groups, or 1 if there are none.
     has_missing: NDArray[np.bool_]  # Whether each column had missing values.
     ranges: Array  # The least and the greatest value of each column, widened by MARGIN.
-    unfamiliar_share: float  # The result of `_unfamiliar_share` on the rows of the comparison.
+    unfamiliar_share: float  # The largest share of outlying values or new levels in any column.
     complete: bool  # Whether the time was enough for the whole fit.
 
     @classmethod
